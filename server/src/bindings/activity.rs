@@ -1,0 +1,228 @@
+//! What a bound agent is doing: its state, its open turn, its question and its subagents.
+
+use std::collections::HashSet;
+
+use super::{
+    evidence::{Effect, Hook, Sighting, Signal, Step, TurnEnd},
+    model::{AgentState, TurnStatus},
+};
+
+const MAX_SUBAGENTS: usize = 1024;
+
+#[derive(Debug)]
+struct Question {
+    tool: Option<u64>,
+    subagent: Option<String>,
+    /// The asker was a subagent working on after the turn, so the answer resumes no turn.
+    between_turns: bool,
+}
+
+#[derive(Debug)]
+pub struct Activity {
+    pub state: AgentState,
+    pub detail: String,
+    /// Rises with each new question.
+    pub questions_asked: u64,
+    pub turns_finished: u32,
+    pub last_turn_status: Option<TurnStatus>,
+    /// Rises whenever the state is set, so that an older look at the screen can be told.
+    pub epoch: u64,
+    question: Option<Question>,
+    subagents: HashSet<String>,
+    /// A stop that waits for the subagents.
+    held_stop: Option<TurnEnd>,
+    /// The agent's own id of its latest turn.
+    turn: Option<String>,
+    /// A turn has ended and no other has begun.
+    after_turn: bool,
+}
+
+impl Activity {
+    pub fn new() -> Self {
+        Self {
+            state: AgentState::Idle,
+            detail: String::new(),
+            questions_asked: 0,
+            turns_finished: 0,
+            last_turn_status: None,
+            epoch: 0,
+            question: None,
+            subagents: HashSet::new(),
+            held_stop: None,
+            turn: None,
+            after_turn: false,
+        }
+    }
+
+    /// Applies a hook. Returns why the state stayed, where that could surprise.
+    pub fn hear(&mut self, hook: &Hook, effects: &mut Vec<Effect>) -> Option<&'static str> {
+        if let Some(subagent) = &hook.subagent {
+            return self.hear_subagent(subagent, hook, effects);
+        }
+        let other_turn = hook.turn.is_some() && hook.turn != self.turn;
+        let of_ended_turn = self.after_turn && hook.turn.is_some() && !other_turn;
+        match hook.signal {
+            Signal::Attached | Signal::Cleared => self.begin_conversation(effects),
+            Signal::Submitted => {
+                effects.push(Effect::Submitted(hook.prompt.clone()));
+                if self.state == AgentState::Waiting && hook.turn.is_some() && !other_turn {
+                    return Some("the prompt was queued behind the open question");
+                }
+                self.work();
+            }
+            Signal::ToolFinished | Signal::Answered if self.after_turn && self.question.is_none() => {
+                return Some("its turn has ended");
+            }
+            Signal::ToolStarted | Signal::ToolFinished if self.asks_about_another_tool(hook) => {
+                return Some("the open question is about another tool");
+            }
+            Signal::ToolStarted if of_ended_turn => return Some("its turn has ended"),
+            Signal::Working | Signal::ToolStarted | Signal::ToolFinished | Signal::Answered => self.work(),
+            Signal::Question => self.ask(hook.detail.as_deref(), hook.tool, None),
+            Signal::Stop | Signal::FinalStop | Signal::Failed | Signal::Interrupted if self.after_turn && !other_turn => {
+                // The agent's word on an error outranks whatever ended the turn before.
+                if hook.signal != Signal::Failed {
+                    return Some("its turn has ended");
+                }
+                self.set(AgentState::Failed, &failure(hook.detail.as_deref()));
+                self.last_turn_status = Some(TurnStatus::Failed);
+            }
+            Signal::Stop if !self.subagents.is_empty() => {
+                self.held_stop = Some(completed(hook.reply.clone()));
+                return Some("a subagent is still running");
+            }
+            Signal::Stop | Signal::FinalStop => self.end_turn(completed(hook.reply.clone()), effects),
+            Signal::Failed => self.end_turn(failed(hook.detail.as_deref()), effects),
+            Signal::Interrupted => self.end_turn(interrupted(), effects),
+            Signal::SubagentStarted
+            | Signal::SubagentStopped
+            | Signal::Alive
+            | Signal::Detached
+            | Signal::CommandEnded => return None,
+        }
+        if hook.turn.is_some() {
+            self.turn.clone_from(&hook.turn);
+        }
+        None
+    }
+
+    fn hear_subagent(&mut self, subagent: &str, hook: &Hook, effects: &mut Vec<Effect>) -> Option<&'static str> {
+        let its_question = self.question.as_ref().is_some_and(|asked| asked.subagent.as_deref() == Some(subagent));
+        match hook.signal {
+            Signal::SubagentStarted if self.subagents.len() < MAX_SUBAGENTS => {
+                self.subagents.insert(subagent.to_owned());
+            }
+            Signal::Question => self.ask(hook.detail.as_deref(), hook.tool, Some(subagent)),
+            Signal::ToolStarted | Signal::ToolFinished | Signal::Answered
+                if its_question && !self.asks_about_another_tool(hook) =>
+            {
+                self.close_question();
+            }
+            Signal::SubagentStopped | Signal::Stop | Signal::FinalStop | Signal::Failed | Signal::Interrupted => {
+                self.subagents.remove(subagent);
+                if its_question {
+                    self.close_question();
+                }
+                if self.subagents.is_empty()
+                    && let Some(end) = self.held_stop.take()
+                {
+                    self.end_turn(end, effects);
+                }
+            }
+            _ => {}
+        }
+        Some("it is a subagent's event")
+    }
+
+    pub fn see(&mut self, sighting: &Sighting, effects: &mut Vec<Effect>) -> Result<(), &'static str> {
+        if sighting.epoch != self.epoch {
+            return Err("a hook arrived meanwhile, and outranks it");
+        }
+        match sighting.step {
+            Step::Working if self.question.is_some() => self.close_question(),
+            Step::Working => self.work(),
+            Step::Waiting => self.ask(sighting.detail.as_deref(), None, None),
+            _ if self.state.is_between_turns() => return Err("no turn is open"),
+            _ if !self.subagents.is_empty() && !sighting.after_input => return Err("a subagent is still running"),
+            Step::Completed => self.end_turn(completed(None), effects),
+            Step::Interrupted => self.end_turn(interrupted(), effects),
+            Step::Failed => self.end_turn(failed(sighting.detail.as_deref()), effects),
+        }
+        Ok(())
+    }
+
+    pub fn begin_conversation(&mut self, effects: &mut Vec<Effect>) {
+        if !self.state.is_between_turns() {
+            self.end_turn(interrupted(), effects);
+        }
+        self.set(AgentState::Idle, "");
+        self.subagents.clear();
+        self.after_turn = false;
+        effects.push(Effect::Began);
+    }
+
+    fn asks_about_another_tool(&self, hook: &Hook) -> bool {
+        self.question.as_ref().is_some_and(|asked| {
+            asked.subagent != hook.subagent || asked.tool.zip(hook.tool).is_some_and(|(asked, heard)| asked != heard)
+        })
+    }
+
+    fn work(&mut self) {
+        self.set(AgentState::Working, "");
+        self.held_stop = None;
+        self.after_turn = false;
+    }
+
+    fn ask(&mut self, detail: Option<&str>, tool: Option<u64>, subagent: Option<&str>) {
+        // Agents follow a request with a vaguer notification about the same dialog.
+        if self.question.as_ref().is_some_and(|open| tool.is_none() || tool == open.tool) {
+            return;
+        }
+        let between_turns = subagent.is_some() && self.after_turn;
+        self.set(AgentState::Waiting, detail.unwrap_or("The agent needs an answer."));
+        self.question = Some(Question { tool, subagent: subagent.map(str::to_owned), between_turns });
+        self.questions_asked += 1;
+        self.after_turn = between_turns;
+    }
+
+    fn close_question(&mut self) {
+        let between_turns = self.question.as_ref().is_some_and(|question| question.between_turns);
+        self.set(if between_turns { AgentState::Idle } else { AgentState::Working }, "");
+    }
+
+    fn end_turn(&mut self, end: TurnEnd, effects: &mut Vec<Effect>) {
+        match end.status {
+            TurnStatus::Failed => self.set(AgentState::Failed, &end.detail),
+            _ => self.set(AgentState::Idle, ""),
+        }
+        self.subagents.clear();
+        self.held_stop = None;
+        self.after_turn = true;
+        self.turns_finished = self.turns_finished.wrapping_add(1);
+        self.last_turn_status = Some(end.status);
+        effects.push(Effect::TurnEnded(end));
+    }
+
+    fn set(&mut self, state: AgentState, detail: &str) {
+        self.state = state;
+        detail.clone_into(&mut self.detail);
+        self.question = None;
+        self.epoch += 1;
+    }
+}
+
+fn completed(reply: Option<String>) -> TurnEnd {
+    TurnEnd { status: TurnStatus::Completed, reply, detail: String::new() }
+}
+
+fn interrupted() -> TurnEnd {
+    TurnEnd { status: TurnStatus::Interrupted, reply: None, detail: "The turn was interrupted.".into() }
+}
+
+fn failed(detail: Option<&str>) -> TurnEnd {
+    TurnEnd { status: TurnStatus::Failed, reply: None, detail: failure(detail) }
+}
+
+fn failure(detail: Option<&str>) -> String {
+    detail.unwrap_or("The agent reported an error and gave no reason.").to_owned()
+}

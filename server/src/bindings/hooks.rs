@@ -1,0 +1,221 @@
+//! Whose hook it is, and what it does to the binding.
+
+use super::{
+    Bindings,
+    evidence::{Effect, Hook, Sender, Signal, Verdict},
+    model::{EventType, RemovalReason},
+    sessions::{Certainty, Ending},
+    transition::{Live, Transition, UNBOUND},
+};
+use crate::{ids::TerminalId, text::quoted};
+
+impl Bindings {
+    /// The terminal that a hook really belongs to, where that is not the one it names.
+    ///
+    /// A daemon shared between terminals has the environment of the one that started it, so only the
+    /// session id tells whose event it is passing on.
+    pub fn reroute(&self, named: &TerminalId, hook: &Hook) -> Option<TerminalId> {
+        let through_daemon = match &hook.sender {
+            Sender::Outside => true,
+            Sender::Offshoot => !matches!(hook.signal, Signal::Attached | Signal::Detached),
+            Sender::Traced(trace) => trace.relayed && hook.signal != Signal::Attached,
+            Sender::Unverified | Sender::Dead => false,
+        };
+        let owners = || {
+            let in_session = hook.session.iter().flat_map(|session| self.map.in_session(session));
+            in_session.filter(|binding| hook.agent.as_ref().is_none_or(|agent| *agent == binding.agent))
+        };
+        if !through_daemon || owners().any(|binding| binding.terminal == *named) {
+            return None;
+        }
+        owners().next().map(|binding| binding.terminal.clone())
+    }
+}
+
+impl Hook {
+    pub fn describe(&self) -> String {
+        let mut text = quoted(&self.name);
+        if let Some(agent) = &self.agent {
+            text += &format!(" of {agent}");
+        }
+        if let Some(process) = self.sender.process() {
+            text += &format!(" (pid {})", process.pid);
+        }
+        if let Some(session) = &self.session {
+            text += &format!(", session {}", quoted(session.as_str()));
+        }
+        text
+    }
+
+    fn ends_conversation(&self) -> bool {
+        matches!(self.signal, Signal::Detached | Signal::Cleared)
+    }
+}
+
+impl Live {
+    fn is_in_other_session(&self, hook: &Hook) -> bool {
+        self.binding.session.as_ref().zip(hook.session.as_ref()).is_some_and(|(bound, heard)| bound != heard)
+    }
+
+    fn is_other_process(&self, hook: &Hook) -> bool {
+        !self.guessed && self.process.zip(hook.sender.process()).is_some_and(|(bound, heard)| bound != heard)
+    }
+
+    fn is_other_agent(&self, hook: &Hook) -> bool {
+        hook.agent.as_ref().is_some_and(|agent| *agent != self.binding.agent)
+    }
+}
+
+impl Transition<'_> {
+    pub fn hook(&mut self, hook: &Hook) -> Verdict {
+        if hook.signal == Signal::CommandEnded {
+            return self.command_ended();
+        }
+        self.tracked.journal.heard_hook = true;
+        self.check_sender(hook)?;
+        self.check_not_ended(hook)?;
+
+        let replaces = self.tracked.live.as_ref().is_none_or(|live| live.is_other_agent(hook) || live.is_other_process(hook));
+        if replaces {
+            self.bind_from(hook)?;
+        }
+        let live = self.tracked.live.as_mut().ok_or(UNBOUND)?;
+        if live.is_in_other_session(hook) && hook.subagent.is_none() {
+            if hook.ends_conversation() {
+                return Err("it ends a conversation other than the bound one".into());
+            }
+            let ending = Ending { certainty: Certainty::Superseded, process: live.process };
+            self.sessions.end(&live.binding, ending, RemovalReason::Detached, self.now);
+            live.activity.begin_conversation(&mut self.effects);
+            live.transcript = None;
+            live.binding.started_at = self.now;
+            live.binding.started_order = self.order;
+        }
+        live.binding.last_event_at = self.now;
+        live.binding.event_order = self.order;
+        if hook.subagent.is_none() {
+            if hook.signal == Signal::Detached {
+                live.binding.last_event = EventType::Detached;
+                return self.remove(RemovalReason::Detached);
+            }
+            learn_from(hook, live, &mut self.effects);
+        }
+        let unmoved = live.activity.hear(hook, &mut self.effects);
+        if unmoved.is_none() {
+            live.binding.last_event = hook.signal.event_type().unwrap_or(live.binding.last_event);
+        }
+        let verdict = self.publish()?;
+        Ok(match unmoved {
+            Some(why) => format!("{verdict}: {why}"),
+            None => verdict,
+        })
+    }
+
+    fn check_sender(&self, hook: &Hook) -> Result<(), String> {
+        let live = self.tracked.live.as_ref();
+        let trace = match &hook.sender {
+            Sender::Unverified => return Ok(()),
+            Sender::Dead => return Err("the process that sent it has ended".into()),
+            Sender::Offshoot => return Err("its sender is nested under another agent in this terminal".into()),
+            Sender::Outside => {
+                let bound_session = live.is_some_and(|live| {
+                    hook.session.is_some() && live.binding.session == hook.session && !live.is_other_agent(hook)
+                });
+                return match bound_session {
+                    true => Ok(()),
+                    false => Err("its sender is outside this terminal's process tree, and its session is not bound".into()),
+                };
+            }
+            Sender::Traced(trace) => trace,
+        };
+        let Some(live) = live else { return Ok(()) };
+        let foreign = live.is_other_process(hook) || live.is_other_agent(hook);
+        if foreign && live.process.is_some_and(|bound| bound != trace.agent && trace.ancestors.contains(&bound)) {
+            return Err(format!("its sender is nested under the bound {}", live.binding.agent));
+        }
+        if live.is_other_process(hook) && trace.background && !live.suspended {
+            return Err(format!("its sender runs in the background, beside the bound {}", live.binding.agent));
+        }
+        if trace.relayed && (foreign || live.is_in_other_session(hook) && !live.cleared) {
+            return Err("it came through a detached process, for a session that is not bound here".into());
+        }
+        Ok(())
+    }
+
+    fn check_not_ended(&self, hook: &Hook) -> Result<(), String> {
+        let ending = match (&hook.session, &self.tracked.live) {
+            (Some(session), _) => self.sessions.ending(self.terminal, session),
+            (None, Some(_)) => None,
+            // With no session to go by, only the process or the sender's own word can show that it is late.
+            (None, None) => {
+                let ending = self.tracked.former.as_ref().map(|former| former.ending);
+                ending.filter(|ending| hook.replay || ending.process.is_some() && ending.process == hook.sender.process())
+            }
+        };
+        let Some(ending) = ending else { return Ok(()) };
+        if hook.replay {
+            return Err("it is a replay, and its session has ended".into());
+        }
+        let sender = hook.sender.process();
+        let bound = self.tracked.live.as_ref().and_then(|live| live.process);
+        let revives = hook.signal == Signal::Attached
+            || match ending.certainty {
+                Certainty::Inferred => true,
+                // Some agents announce a resumed conversation only by taking a prompt in it.
+                Certainty::Verified => hook.signal == Signal::Submitted && sender.is_some() && sender != ending.process,
+                Certainty::Superseded => hook.signal == Signal::Submitted || sender.is_some() && sender != bound,
+            };
+        match revives {
+            true => Ok(()),
+            false => Err("its session has ended, and only a start event binds that again".into()),
+        }
+    }
+
+    fn bind_from(&mut self, hook: &Hook) -> Result<(), String> {
+        if hook.ends_conversation() {
+            return Err("it ends an agent that is not bound".into());
+        }
+        let bound_agent = self.tracked.live.as_ref().map(|live| &live.binding.agent);
+        let agent = hook.agent.as_ref().or(bound_agent).ok_or("it names no agent, and the terminal has no binding")?.clone();
+        if hook.subagent.is_some() && self.is_bound() {
+            return Err("a subagent's event never takes a binding".into());
+        }
+        let process = hook.sender.process();
+        let vouched = self.tracked.facts.authority.as_ref().filter(|authority| {
+            authority.stamp.agent == agent && hook.launch_token.as_deref() == Some(authority.token.as_str())
+        });
+        let healed = self.tracked.former.as_ref().filter(|former| {
+            former.binding.agent == agent && process.is_some() && former.ending.process == process
+        });
+        let (launched, definition, reuse_key) = match (vouched, healed.map(|former| &former.binding)) {
+            (Some(authority), _) => (true, Some(authority.stamp.definition.clone()), authority.stamp.reuse_key.clone()),
+            // The very same process is still its launcher's, or a keyed agent would be handed to anyone.
+            (None, Some(former)) => (false, None, former.reuse_key.clone()),
+            (None, None) => (false, None, None),
+        };
+        let binding = &mut self.bind(agent, process).binding;
+        (binding.launched, binding.definition, binding.reuse_key) = (launched, definition, reuse_key);
+        Ok(())
+    }
+}
+
+fn learn_from(hook: &Hook, live: &mut Live, effects: &mut Vec<Effect>) {
+    if let Some(trace) = hook.sender.trace() {
+        if live.process != Some(trace.agent) {
+            live.process = Some(trace.agent);
+            effects.push(Effect::WatchProcess(live.process));
+        }
+        live.guessed = false;
+        live.suspended = trace.stopped;
+    }
+    live.cleared = hook.signal == Signal::Cleared;
+    if let Some(transcript) = &hook.transcript {
+        live.transcript = Some(transcript.as_str().into());
+    }
+    let binding = &mut live.binding;
+    binding.session = hook.session.clone().or(binding.session.take());
+    binding.cwd = hook.cwd.clone().or(binding.cwd.take());
+    if !binding.launched {
+        binding.definition = hook.definition.clone().or(binding.definition.take());
+    }
+}

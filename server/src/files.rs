@@ -1,0 +1,35 @@
+//! Files that are private to the user and never seen half-written.
+
+use std::{
+    fs::{DirBuilder, Permissions},
+    io::{self, Write},
+    os::unix::fs::{DirBuilderExt, PermissionsExt},
+    path::Path,
+};
+
+use tempfile::NamedTempFile;
+
+/// Creates what is missing of `folder` with mode 0700.
+pub fn create_private_folder(folder: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)
+}
+
+/// A finished file beside `path`, ready to be renamed to it.
+pub fn stage(path: &Path, contents: &[u8], mode: u32) -> io::Result<NamedTempFile> {
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    create_private_folder(folder)?;
+    let mut file = NamedTempFile::new_in(folder)?;
+    file.write_all(contents)?;
+    file.as_file().set_permissions(Permissions::from_mode(mode))?;
+    Ok(file)
+}
+
+pub fn write_atomically(path: &Path, contents: &[u8], mode: u32) -> io::Result<()> {
+    stage(path, contents, mode)?.persist(path)?;
+    Ok(())
+}
+
+/// Text as editors save it: a leading byte order mark is no part of it.
+pub fn read_text(path: &Path) -> io::Result<String> {
+    Ok(std::fs::read_to_string(path)?.trim_start_matches('\u{feff}').to_owned())
+}

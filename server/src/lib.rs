@@ -1,0 +1,1 @@
+//! The host behind the `agenthost` command.

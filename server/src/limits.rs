@@ -1,0 +1,44 @@
+//! The `[limits]` table of the config file.
+
+use std::collections::HashMap;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    /// Hosted and external, on the whole host.
+    pub terminals: usize,
+    pub terminals_per_workspace: usize,
+    pub scrollback_lines: usize,
+    /// One request.
+    pub message_bytes: usize,
+    /// Typed into one terminal and not yet read by its program.
+    pub input_bytes: usize,
+    pub prompt_bytes: usize,
+    /// Waiting for one agent.
+    pub queued_prompts: usize,
+    /// Ended conversations kept for one workspace.
+    pub resumable_sessions: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            terminals: 200_000,
+            terminals_per_workspace: 1000,
+            scrollback_lines: 5000,
+            message_bytes: 4 << 20,
+            input_bytes: 4 << 20,
+            prompt_bytes: 1 << 20,
+            queued_prompts: 1000,
+            resumable_sessions: 100,
+        }
+    }
+}
+
+impl Limits {
+    pub fn by_key(&self) -> HashMap<String, u64> {
+        serde_json::to_value(self).and_then(serde_json::from_value).unwrap_or_default()
+    }
+}

@@ -1,0 +1,63 @@
+//! Who a process is and whether it is still there. With the PTY, the only OS-specific code.
+
+mod descriptors;
+mod jobs;
+#[cfg_attr(target_os = "linux", path = "linux.rs")]
+#[cfg_attr(target_os = "macos", path = "macos.rs")]
+mod os;
+mod program;
+mod sender;
+mod table;
+
+#[cfg(not(any(target_os = "linux", target_os = "macos")))]
+compile_error!("agenthost runs on Linux and macOS");
+
+use std::{io, time::Duration};
+
+use tokio::io::{Interest, unix::AsyncFd};
+
+pub use self::{
+    descriptors::{inherited_open_file_limit, raise_open_file_limit, seal_inherited_descriptors},
+    jobs::{check_jobs, check_process, find_agent, has_terminal},
+    os::{inspect, shares_pid_namespace, signal},
+    program::{ProgramPattern, is_launcher},
+    sender::{Claim, trace},
+    table::{Census, Table},
+};
+use crate::bindings::ProcessId;
+
+/// One row of the process table.
+#[derive(Debug, Clone)]
+pub struct Process {
+    pub id: ProcessId,
+    pub parent: i32,
+    pub group: i32,
+    pub session: i32,
+    /// The foreground group of its controlling terminal. `None` without one.
+    pub foreground: Option<i32>,
+    pub stopped: bool,
+    pub zombie: bool,
+    /// A copy of its parent that has not called `exec`, such as a subshell.
+    pub forked: bool,
+    /// The kernel's short name for it.
+    pub name: String,
+}
+
+/// The process, unless it has ended or its pid now belongs to another.
+pub fn inspect_live(id: ProcessId) -> io::Result<Option<Process>> {
+    Ok(inspect(id.pid)?.filter(|process| process.id == id && !process.zombie))
+}
+
+/// Resolves when the process has ended, and only then.
+pub async fn exited(id: ProcessId) {
+    let watch = || os::exit_descriptor(id)?.map(|fd| AsyncFd::with_interest(fd, Interest::READABLE)).transpose();
+    loop {
+        match watch() {
+            Ok(None) => return,
+            Ok(Some(watch)) if watch.readable().await.is_ok() => return,
+            // Out of descriptors, say. Losing contact is no proof of exit, so look directly and try again.
+            _ if matches!(inspect_live(id), Ok(None)) => return,
+            _ => tokio::time::sleep(Duration::from_millis(250)).await,
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! Ends everything that a terminal started.
+
+use std::{collections::HashSet, io, sync::Arc, time::Duration};
+
+use futures_util::{StreamExt, stream};
+use rustix::process::Signal;
+use serde::Deserialize;
+use tokio::time::{Instant, timeout_at};
+
+use super::LAUNCH_TOKEN_VAR;
+use crate::{
+    bindings::ProcessId,
+    liveness::{self, Census, Process, ProgramPattern, Table},
+};
+
+const GRACE: Duration = Duration::from_secs(2);
+const PATIENCE_AFTER_KILL: Duration = Duration::from_secs(3);
+/// CONT lets a stopped job act on the other two.
+const ASK_TO_END: [Signal; 3] = [Signal::HUP, Signal::TERM, Signal::CONT];
+const SHARED_SERVICES: &[&str] = &[
+    "agenthost serve", "tmux", "screen", "SCREEN", "zellij", "ssh-agent", "gpg-agent", "dirmngr", "keyboxd", "emacs",
+    "code", "cursor", "zed", "zed-editor", "sublime_text", "watchman", "sccache",
+];
+
+/// The `[disposal]` table of the config file.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct DisposalConfig {
+    /// Services that outlive the terminal that started them, once they have left its session.
+    pub spare: Vec<ProgramPattern>,
+    /// Added to `spare`, so that the built-in list need not be repeated.
+    pub also_spare: Vec<ProgramPattern>,
+}
+
+impl Default for DisposalConfig {
+    fn default() -> Self {
+        Self { spare: SHARED_SERVICES.iter().map(|name| ProgramPattern::named(name)).collect(), also_spare: Vec::new() }
+    }
+}
+
+#[derive(Clone)]
+pub struct Disposal {
+    root: ProcessId,
+    token: Option<String>,
+    spare: Arc<[ProgramPattern]>,
+    /// Found in an earlier round. They may have lost their line to the root since.
+    known: HashSet<ProcessId>,
+}
+
+impl Disposal {
+    /// `root` must stay unreaped until the disposal is over.
+    pub fn new(root: ProcessId, token: Option<String>, spare: Arc<[ProgramPattern]>) -> Self {
+        Self { root, token, spare, known: HashSet::new() }
+    }
+
+    /// Returns when a fresh look finds nothing left. After an error it can be run again.
+    pub async fn run(&mut self, census: &Census) -> io::Result<()> {
+        let kill_at = Instant::now() + GRACE;
+        let give_up_at = kill_at + PATIENCE_AFTER_KILL;
+        loop {
+            let left = match self.find(census).await {
+                Ok(left) => left,
+                Err(error) => {
+                    self.end_root_group();
+                    return Err(error);
+                }
+            };
+            if left.is_empty() {
+                return Ok(());
+            }
+            if Instant::now() >= give_up_at {
+                let pids: Vec<i32> = left.iter().map(|process| process.pid).collect();
+                return Err(io::Error::other(format!("these processes did not end on SIGKILL: {pids:?}")));
+            }
+            let killing = Instant::now() >= kill_at;
+            for process in &left {
+                let signals: &[Signal] = match (killing, self.known.insert(*process)) {
+                    (true, _) => &[Signal::KILL],
+                    (false, true) => &ASK_TO_END,
+                    (false, false) => &[],
+                };
+                // What could not be signalled is found again, and reported at the end.
+                liveness::signal(*process, signals).ok();
+            }
+            // One at a time, so that a large tree needs no more descriptors than a small one.
+            let all_exited = stream::iter(left).for_each(liveness::exited);
+            timeout_at(if killing { give_up_at } else { kill_at }, all_exited).await.ok();
+        }
+    }
+
+    async fn find(&self, census: &Census) -> io::Result<Vec<ProcessId>> {
+        let (table, this) = (census.take().await?, self.clone());
+        Ok(tokio::task::spawn_blocking(move || this.members(&table)).await?)
+    }
+
+    fn members(&self, table: &Table) -> Vec<ProcessId> {
+        let in_session = |process: &Process| process.session == self.root.pid;
+        let is_ours = |process: &&Process| process.id == self.root || in_session(process) || self.known.contains(&process.id);
+        let is_spared = |process: &Process| !in_session(process) && ProgramPattern::any_matches(&self.spare, process);
+        // A shared service's own children carry the token too.
+        let serves_others = |pid: &i32| {
+            let above = table.get(*pid).into_iter().flat_map(|process| table.ancestors(process));
+            above.filter(|ancestor| ancestor.id.started >= self.root.started && !self.is_host(ancestor)).any(is_spared)
+        };
+        let detached = self.token_carriers(table).into_iter().filter(|pid| !serves_others(pid));
+        let seeds = table.all().filter(is_ours).map(|process| process.id.pid).chain(detached);
+        let family = table.families(seeds, |process| !is_spared(process) && !self.is_host(process));
+        family.into_iter().filter(|process| !process.zombie).map(|process| process.id).collect()
+    }
+
+    fn is_host(&self, process: &Process) -> bool {
+        process.id.pid == std::process::id() as i32
+    }
+
+    fn token_carriers(&self, table: &Table) -> Vec<i32> {
+        let Some(token) = &self.token else { return Vec::new() };
+        // Reading environments is slow. Older processes and other terminals' cannot be this agent's.
+        let host = std::process::id() as i32;
+        let terminals = table.all().filter(|process| process.parent == host && process.session == process.id.pid && process.foreground.is_some());
+        let elsewhere: HashSet<ProcessId> =
+            table.families(terminals.map(|root| root.id.pid), |_| true).into_iter().map(|process| process.id).collect();
+        let candidates = table.all().filter(|process| process.id.started >= self.root.started && !elsewhere.contains(&process.id));
+        Table::carrying(&candidates.map(|process| process.id.pid).collect::<Vec<_>>(), &format!("{LAUNCH_TOKEN_VAR}={token}"))
+    }
+
+    /// Needs no table and no descriptor, and so frees some. The unreaped root keeps its group id from being reused.
+    fn end_root_group(&self) {
+        rustix::process::Pid::from_raw(self.root.pid).map(|group| rustix::process::kill_process_group(group, Signal::KILL));
+    }
+}

@@ -1,0 +1,107 @@
+//! Rows that scrolled off the screen, kept as text with colour codes: far smaller than cells.
+
+use std::{collections::VecDeque, fmt::Write};
+
+use avt::{Color, Observation, Observer, Pen, Row};
+
+use super::scanner::{Piece, Scanner};
+
+/// Rows can be wide and coloured cell by cell, so bytes are bounded too.
+const MAX_MEAN_ROW_BYTES: usize = 512;
+
+pub struct History {
+    /// Each ends in CRLF unless it wraps on to the next.
+    rows: VecDeque<Box<str>>,
+    bytes: usize,
+    max_rows: usize,
+    scratch: String,
+}
+
+impl History {
+    pub fn new(max_rows: usize) -> Self {
+        Self { rows: VecDeque::new(), bytes: 0, max_rows, scratch: String::new() }
+    }
+
+    pub fn clear(&mut self) {
+        *self = Self::new(self.max_rows);
+    }
+
+    pub fn styled(&self) -> impl DoubleEndedIterator<Item = &str> {
+        self.rows.iter().map(AsRef::as_ref)
+    }
+
+    /// Latest first.
+    pub fn plain(&self) -> impl Iterator<Item = String> {
+        self.styled().rev().map(|row| {
+            let mut text = String::new();
+            Scanner::default().scan(row.as_bytes(), &mut |piece| {
+                if let Piece::Text(part) = piece {
+                    text += part;
+                }
+            });
+            text.trim_end().to_owned()
+        })
+    }
+}
+
+impl Observer for History {
+    type Output = ();
+
+    fn evicted(&mut self, _: &mut Observation<'_>, row: &Row) {
+        self.scratch.clear();
+        encode(row, &mut self.scratch);
+        self.bytes += self.scratch.len();
+        self.rows.push_back(self.scratch.as_str().into());
+        while self.rows.len() > self.max_rows || self.bytes > self.max_rows.saturating_mul(MAX_MEAN_ROW_BYTES) {
+            self.bytes -= self.rows.pop_front().map_or(0, |row| row.len());
+        }
+    }
+
+    fn end(&mut self, _: &mut Observation<'_>) {}
+}
+
+fn encode(row: &Row, out: &mut String) {
+    let cells = row.cells();
+    let used = match row.wraps_to_next() {
+        true => cells.len(),
+        false => cells.iter().rposition(|cell| *cell != avt::Cell::default()).map_or(0, |last| last + 1),
+    };
+    let mut pen = Pen::default();
+    for cell in cells[..used].iter().filter(|cell| cell.width() > 0) {
+        if *cell.pen() != pen {
+            pen = *cell.pen();
+            encode_pen(&pen, out);
+        }
+        out.push(cell.char());
+    }
+    if !pen.is_default() {
+        out.push_str("\x1b[m");
+    }
+    if !row.wraps_to_next() {
+        out.push_str("\r\n");
+    }
+}
+
+fn encode_pen(pen: &Pen, out: &mut String) {
+    out.push_str("\x1b[0");
+    let styles = [
+        (pen.is_bold(), ";1"),
+        (pen.is_faint(), ";2"),
+        (pen.is_italic(), ";3"),
+        (pen.is_underline(), ";4"),
+        (pen.is_blink(), ";5"),
+        (pen.is_inverse(), ";7"),
+        (pen.is_strikethrough(), ";9"),
+    ];
+    out.extend(styles.into_iter().filter_map(|(set, code)| set.then_some(code)));
+    for (color, layer) in [(pen.foreground(), 3), (pen.background(), 4)] {
+        match color {
+            None => Ok(()),
+            Some(Color::Indexed(index @ ..8)) => write!(out, ";{layer}{index}"),
+            Some(Color::Indexed(index)) => write!(out, ";{layer}8;5;{index}"),
+            Some(Color::RGB(rgb)) => write!(out, ";{layer}8;2;{};{};{}", rgb.r, rgb.g, rgb.b),
+        }
+        .ok();
+    }
+    out.push('m');
+}

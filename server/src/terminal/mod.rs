@@ -1,0 +1,238 @@
+//! A hosted terminal: its PTY, its screen and its input.
+
+mod disposal;
+mod environment;
+mod history;
+mod modes;
+mod output;
+mod pty;
+mod queries;
+mod scanner;
+mod screen;
+mod shell;
+mod typing;
+
+use std::{collections::VecDeque, io, os::fd::OwnedFd, time::Instant};
+
+use parking_lot::Mutex;
+use rustix::{io::Errno, termios::LocalModes};
+use tokio::{
+    io::{Interest, unix::AsyncFd},
+    sync::{Notify, watch},
+};
+
+pub use self::{
+    disposal::{Disposal, DisposalConfig},
+    environment::{Environment, LAUNCH_TOKEN_VAR, Variables},
+    modes::RESET_MODES,
+    output::{Chunk, Viewer},
+    pty::{Child, Exit, Size, Spawn, keep_exit_codes},
+    screen::{Marks, PRIVATE_OSC, View},
+    shell::{Job, ShellIntegration},
+    typing::{Typed, Typing},
+};
+use self::{output::Backlog, screen::Screen};
+use crate::{
+    bindings::ProcessId,
+    error::{Error, Result},
+    limits::Limits,
+};
+
+/// More than a PTY can hold, so that catching up ends even while a program floods it.
+const CATCH_UP_READS: usize = 64;
+
+/// Changes whenever something happens in the terminal.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Activity {
+    pub reads: u64,
+    pub last_read_at: Option<Instant>,
+    pub last_write_at: Option<Instant>,
+    pub marks: Marks,
+    /// Set after the last output has been read.
+    pub exit: Option<Exit>,
+}
+
+struct Output {
+    screen: Screen,
+    backlog: Backlog,
+}
+
+pub struct Terminal {
+    pub root: ProcessId,
+    master: AsyncFd<OwnedFd>,
+    /// Held across each read, so that whoever reads keeps the order.
+    output: Mutex<Output>,
+    /// Input that the PTY had no room for yet.
+    input: Mutex<VecDeque<u8>>,
+    input_queued: Notify,
+    max_input: usize,
+    pub typing: Mutex<Typing>,
+    /// Held while the host types a prompt, so that a person's keys cannot land inside it.
+    pub keyboard: tokio::sync::Mutex<()>,
+    activity: watch::Sender<Activity>,
+}
+
+impl Terminal {
+    /// Nothing moves until [`Self::pump`] runs.
+    pub async fn open(spec: Spawn, limits: &Limits) -> io::Result<(Self, Child)> {
+        let size = spec.size;
+        let (child, master) = tokio::task::spawn_blocking(move || pty::spawn(&spec)).await??;
+        let terminal = Self {
+            root: child.id,
+            master: AsyncFd::new(master)?,
+            output: Mutex::new(Output { screen: Screen::new(size, limits.scrollback_lines), backlog: Backlog::new() }),
+            input: Mutex::default(),
+            input_queued: Notify::new(),
+            max_input: limits.input_bytes,
+            typing: Mutex::default(),
+            keyboard: tokio::sync::Mutex::default(),
+            activity: watch::Sender::default(),
+        };
+        Ok((terminal, child))
+    }
+
+    /// Moves output and input until no process has the PTY open.
+    pub async fn pump(&self) {
+        let read = async {
+            while self.master.async_io(Interest::READABLE, |_| self.read_once()).await.is_ok() {
+                tokio::task::yield_now().await;
+            }
+        };
+        let write = async {
+            loop {
+                self.input_queued.notified().await;
+                self.master.async_io(Interest::WRITABLE, |_| self.flush(&mut self.input.lock())).await.ok();
+            }
+        };
+        tokio::select! { () = read => {}, () = write => {} }
+    }
+
+    /// Reads whatever the program has already printed.
+    pub fn catch_up(&self) {
+        (0..CATCH_UP_READS).all(|_| self.read_once().is_ok());
+    }
+
+    fn read_once(&self) -> io::Result<()> {
+        let mut buffer = [std::mem::MaybeUninit::uninit(); 16 << 10];
+        let mut output = self.output.lock();
+        let bytes = match rustix::io::read(&self.master, &mut buffer) {
+            Ok(([], _)) => return Err(io::ErrorKind::UnexpectedEof.into()),
+            Ok((bytes, _)) => bytes,
+            Err(Errno::INTR) => return Ok(()),
+            Err(error) => return Err(error.into()),
+        };
+        let digest = output.screen.feed(bytes);
+        output.backlog.push(digest.for_viewers.as_bytes());
+        if !digest.answers.is_empty() {
+            // A program that asks without ever reading loses its answers.
+            self.enqueue(digest.answers.as_bytes()).ok();
+        }
+        self.activity.send_modify(|activity| {
+            activity.reads += 1;
+            activity.last_read_at = Some(Instant::now());
+            activity.marks = output.screen.marks();
+        });
+        Ok(())
+    }
+
+    /// Types on a person's behalf.
+    pub async fn type_keys(&self, keys: &[u8]) -> Result<()> {
+        let _keyboard = self.keyboard.lock().await;
+        // Held across the write, so that the agent's reaction cannot be noted before its cause.
+        let mut typing = self.typing.lock();
+        self.enqueue(keys)?;
+        typing.observe(keys, Instant::now());
+        drop(typing);
+        self.note_write();
+        Ok(())
+    }
+
+    /// Types on the host's own behalf, which makes no draft.
+    pub fn write(&self, input: &[u8]) -> Result<()> {
+        self.enqueue(input)?;
+        self.note_write();
+        Ok(())
+    }
+
+    fn note_write(&self) {
+        self.activity.send_modify(|activity| activity.last_write_at = Some(Instant::now()));
+    }
+
+    fn enqueue(&self, input: &[u8]) -> Result<()> {
+        let mut queue = self.input.lock();
+        if queue.len() + input.len() > self.max_input {
+            let what = "The terminal's program is not reading its input, so nothing was written.";
+            return Err(Error::limit(what, "input_bytes", self.max_input));
+        }
+        queue.extend(input);
+        if self.flush(&mut queue).is_err() {
+            self.input_queued.notify_one();
+        }
+        Ok(())
+    }
+
+    fn flush(&self, queue: &mut VecDeque<u8>) -> io::Result<()> {
+        while !queue.is_empty() {
+            match rustix::io::write(&self.master, queue.as_slices().0) {
+                Ok(written) => drop(queue.drain(..written)),
+                Err(Errno::INTR) => {}
+                Err(Errno::AGAIN) => return Err(io::ErrorKind::WouldBlock.into()),
+                // Nobody is left to read it.
+                Err(_) => queue.clear(),
+            }
+        }
+        queue.shrink_to(64);
+        Ok(())
+    }
+
+    pub fn has_unwritten_input(&self) -> bool {
+        !self.input.lock().is_empty()
+    }
+
+    /// Takes back input that the PTY has not accepted yet.
+    pub fn drop_unwritten_input(&self) {
+        self.input.lock().clear();
+    }
+
+    pub fn resize(&self, size: Size) {
+        let mut output = self.output.lock();
+        if output.screen.size() != size {
+            // It fails only on a terminal that is ending.
+            size.apply_to(self.master.get_ref()).ok();
+            output.screen.resize(size);
+            output.backlog.cut();
+            self.activity.send_modify(|_| {});
+        }
+    }
+
+    pub fn size(&self) -> Size {
+        self.output.lock().screen.size()
+    }
+
+    pub fn view(&self, scrollback_lines: usize) -> View {
+        self.output.lock().screen.view(scrollback_lines)
+    }
+
+    pub fn activity(&self) -> watch::Receiver<Activity> {
+        self.activity.subscribe()
+    }
+
+    pub fn latest_activity(&self) -> Activity {
+        *self.activity.borrow()
+    }
+
+    /// Reads what is left, without waiting for an end of file that a grandchild could put off for ever.
+    pub fn finish(&self, exit: Exit) {
+        self.catch_up();
+        self.activity.send_modify(|activity| activity.exit = Some(exit));
+    }
+
+    pub fn foreground_group(&self) -> Option<i32> {
+        rustix::termios::tcgetpgrp(&self.master).ok().map(|group| group.as_raw_nonzero().get())
+    }
+
+    /// Whether the kernel hands input to the program line by line.
+    pub fn is_line_buffered(&self) -> bool {
+        rustix::termios::tcgetattr(&self.master).is_ok_and(|modes| modes.local_modes.contains(LocalModes::ICANON))
+    }
+}

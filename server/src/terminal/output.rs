@@ -1,0 +1,125 @@
+//! A terminal's output, as each viewer gets it.
+
+use std::{collections::VecDeque, sync::Arc};
+
+use tokio::sync::watch;
+
+use super::{Activity, Exit, Size, Terminal};
+
+/// How far a viewer can fall behind before it gets a redraw instead.
+const BACKLOG_BYTES: usize = 512 << 10;
+const CHUNK_BYTES: usize = 64 << 10;
+
+/// The latest output. It stays empty until somebody views the terminal.
+#[derive(Debug)]
+pub(super) struct Backlog {
+    bytes: Option<VecDeque<u8>>,
+    /// The offset after the last byte. It starts at 1, so that 0 is never a position.
+    end: u64,
+}
+
+impl Backlog {
+    pub fn new() -> Self {
+        Self { bytes: None, end: 1 }
+    }
+
+    pub fn push(&mut self, output: &[u8]) {
+        self.end += output.len() as u64;
+        if let Some(bytes) = &mut self.bytes {
+            bytes.drain(..(bytes.len() + output.len()).saturating_sub(BACKLOG_BYTES).min(bytes.len()));
+            bytes.extend(output);
+        }
+    }
+
+    /// Makes every viewer start over from a redraw.
+    pub fn cut(&mut self) {
+        self.end += 1;
+        self.bytes.as_mut().map(VecDeque::clear);
+    }
+
+    /// `None` when `offset` is not covered.
+    fn since(&mut self, offset: u64) -> Option<Vec<u8>> {
+        let bytes = self.bytes.get_or_insert_default();
+        let behind = usize::try_from(self.end.checked_sub(offset)?).ok()?;
+        Some(bytes.range(bytes.len().checked_sub(behind)?..).take(CHUNK_BYTES).copied().collect())
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Chunk {
+    pub data: Vec<u8>,
+    /// 0 inside a redraw, which cannot be resumed half-way.
+    pub offset: u64,
+    pub redraw: bool,
+    pub exit: Option<Exit>,
+    pub size: Size,
+}
+
+/// Pulls output at its own pace, so it can never stall the program.
+pub struct Viewer {
+    /// `None` once all that is left to send is in `ready`.
+    source: Option<(Arc<Terminal>, watch::Receiver<Activity>)>,
+    offset: u64,
+    ready: VecDeque<Chunk>,
+}
+
+impl Viewer {
+    pub fn new(terminal: Arc<Terminal>, offset: u64) -> Self {
+        let activity = terminal.activity();
+        Self { source: Some((terminal, activity)), offset, ready: VecDeque::new() }
+    }
+
+    /// Plays what [`Terminal::final_output`] kept.
+    pub fn replaying(chunks: Vec<Chunk>) -> Self {
+        Self { source: None, offset: 0, ready: chunks.into() }
+    }
+
+    pub async fn next(&mut self) -> Option<Chunk> {
+        while self.ready.is_empty() {
+            let (terminal, activity) = self.source.as_mut()?;
+            let exit = activity.borrow_and_update().exit;
+            self.ready = terminal.output_since(self.offset).into();
+            match (self.ready.back(), exit) {
+                (Some(last), _) => self.offset = last.offset,
+                (None, Some(exit)) => {
+                    self.ready.push_back(terminal.exit_chunk(self.offset, exit));
+                    self.source = None;
+                }
+                (None, None) => activity.changed().await.ok()?,
+            }
+        }
+        self.ready.pop_front()
+    }
+}
+
+impl Terminal {
+    fn output_since(&self, offset: u64) -> Vec<Chunk> {
+        let mut output = self.output.lock();
+        let size = output.screen.size();
+        match output.backlog.since(offset) {
+            Some(data) if data.is_empty() => Vec::new(),
+            Some(data) => vec![Chunk { offset: offset + data.len() as u64, data, redraw: false, exit: None, size }],
+            None => {
+                let redraw = output.screen.redraw();
+                let parts = redraw.as_bytes().chunks(CHUNK_BYTES);
+                let last = parts.len() - 1;
+                let chunk = |(index, data): (usize, &[u8])| {
+                    let offset = if index == last { output.backlog.end } else { 0 };
+                    Chunk { data: data.to_vec(), offset, redraw: index == 0, exit: None, size }
+                };
+                parts.enumerate().map(chunk).collect()
+            }
+        }
+    }
+
+    fn exit_chunk(&self, offset: u64, exit: Exit) -> Chunk {
+        Chunk { data: Vec::new(), offset, redraw: false, exit: Some(exit), size: self.size() }
+    }
+
+    /// What a viewer that comes after the end should get.
+    pub fn final_output(&self, exit: Exit) -> Vec<Chunk> {
+        let mut chunks = self.output_since(0);
+        chunks.push(self.exit_chunk(chunks.last().map_or(0, |last| last.offset), exit));
+        chunks
+    }
+}

@@ -1,0 +1,108 @@
+//! Questions that programs ask their terminal. The host answers them, so viewers must never see them.
+
+use super::modes::Modes;
+
+const FOREGROUND: &str = "rgb:e5e5/e5e5/e5e5";
+const BACKGROUND: &str = "rgb:0000/0000/0000";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Query<'a> {
+    DeviceAttributes,
+    SecondaryAttributes,
+    Status,
+    Cursor { private: bool },
+    Version,
+    ColorScheme,
+    Size,
+    Mode { private: bool, mode: u16 },
+    /// OSC 10, 11 or 12. Further `?` fields ask for the following ones.
+    Colors { first: u16, count: u16, terminator: &'a str },
+    /// Left unanswered, as a plain terminal leaves it. Programs follow these with one that is answered.
+    Unsupported,
+}
+
+impl<'a> Query<'a> {
+    /// `sequence` is without its ESC.
+    pub fn parse(sequence: &'a str) -> Option<Self> {
+        Some(match sequence {
+            "[c" | "[0c" | "Z" => Self::DeviceAttributes,
+            "[>c" | "[>0c" => Self::SecondaryAttributes,
+            "[5n" => Self::Status,
+            "[6n" => Self::Cursor { private: false },
+            "[?6n" => Self::Cursor { private: true },
+            "[>q" | "[>0q" => Self::Version,
+            "[?996n" => Self::ColorScheme,
+            "[18t" => Self::Size,
+            "[?u" | "[=c" | "[=0c" | "[x" => Self::Unsupported,
+            _ if sequence.starts_with(']') => return Self::parse_osc(sequence),
+            _ if sequence.starts_with("P+q") || sequence.starts_with("P$q") => Self::Unsupported,
+            _ if sequence.starts_with("_G") && sequence.split(';').next()?.contains("a=q") => Self::Unsupported,
+            _ => return Self::parse_control(sequence.strip_prefix('[')?),
+        })
+    }
+
+    fn parse_control(control: &str) -> Option<Self> {
+        let private = control.starts_with('?');
+        if let Some(mode) = control.trim_start_matches('?').strip_suffix("$p") {
+            return Some(mode.parse().map_or(Self::Unsupported, |mode| Self::Mode { private, mode }));
+        }
+        let is_report = match control.as_bytes().last()? {
+            // Window reports, but not the title stack.
+            b't' => !control.starts_with("22") && !control.starts_with("23"),
+            b'n' | b'm' | b'S' => private,
+            _ => false,
+        };
+        is_report.then_some(Self::Unsupported)
+    }
+
+    fn parse_osc(sequence: &'a str) -> Option<Self> {
+        let (body, terminator) = split_osc(sequence)?;
+        let (code, fields) = body.split_once(';')?;
+        let asks = fields.split([';', ':']).filter(|field| *field == "?" || field.ends_with("=?")).count();
+        match code.parse().ok()? {
+            _ if asks == 0 => None,
+            0..=2 | 8 | 9 => None,
+            first @ 10..=12 => Some(Self::Colors { first, count: asks.min(3) as u16, terminator }),
+            _ => Some(Self::Unsupported),
+        }
+    }
+
+    pub fn answer(self, emulator: &avt::Terminal, modes: &Modes) -> String {
+        let (cols, rows) = emulator.size();
+        let mark = |private| if private { "?" } else { "" };
+        match self {
+            Self::DeviceAttributes => "\x1b[?62;22c".into(),
+            Self::SecondaryAttributes => "\x1b[>1;10;0c".into(),
+            Self::Status => "\x1b[0n".into(),
+            Self::Cursor { private } => {
+                let cursor = emulator.cursor();
+                format!("\x1b[{}{};{}R", mark(private), cursor.row + 1, (cursor.col + 1).min(cols))
+            }
+            Self::Version => concat!("\x1bP>|agenthost ", env!("CARGO_PKG_VERSION"), "\x1b\\").into(),
+            Self::ColorScheme => "\x1b[?997;1n".into(),
+            Self::Size => format!("\x1b[8;{rows};{cols}t"),
+            Self::Mode { private, mode } => {
+                let set = match mode {
+                    _ if !private => None,
+                    1 => Some(emulator.cursor_key_app_mode()),
+                    25 => Some(emulator.cursor().visible),
+                    47 | 1047 | 1049 => Some(emulator.active_screen_kind() == avt::ScreenKind::Alternate),
+                    2004 => Some(emulator.bracketed_paste_mode()),
+                    _ => modes.is_set(mode),
+                };
+                format!("\x1b[{}{mode};{}$y", mark(private), set.map_or(0, |set| if set { 1 } else { 2 }))
+            }
+            Self::Colors { first, count, terminator } => (first..(first + count).min(13))
+                .map(|code| format!("\x1b]{code};{}{terminator}", if code == 11 { BACKGROUND } else { FOREGROUND }))
+                .collect(),
+            Self::Unsupported => String::new(),
+        }
+    }
+}
+
+/// The body and the terminator of an OSC that is given without its ESC.
+pub fn split_osc(sequence: &str) -> Option<(&str, &str)> {
+    let rest = sequence.strip_prefix(']')?;
+    let body = rest.strip_suffix('\x07').or_else(|| rest.strip_suffix("\x1b\\"))?;
+    Some(rest.split_at(body.len()))
+}

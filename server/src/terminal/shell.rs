@@ -1,0 +1,85 @@
+//! What a terminal runs: a command under `/bin/sh`, or the user's shell with command-end markers added.
+
+use std::{
+    ffi::OsString,
+    io,
+    path::{Path, PathBuf},
+};
+
+use super::{Environment, RESET_MODES};
+use crate::{files::write_atomically, ids::SessionId, text::shell_word};
+
+const SH: &str = "/bin/sh";
+const SCRIPTS: [(&str, &str); 4] = [
+    ("init.bash", include_str!("shell/init.bash")),
+    ("init.fish", include_str!("shell/init.fish")),
+    (".zshenv", include_str!("shell/init.zsh")),
+    ("keep-shell.sh", include_str!("shell/keep-shell.sh")),
+];
+/// Terminals on macOS start login shells, and people's dotfiles count on that.
+const LOGIN: bool = cfg!(target_os = "macos");
+
+#[derive(Debug, Clone)]
+pub enum Job {
+    Shell,
+    Command {
+        line: String,
+        /// Reaches the line as `$1`, so it is never read as shell code.
+        session: Option<SessionId>,
+        keep_shell: bool,
+    },
+}
+
+pub struct ShellIntegration {
+    folder: PathBuf,
+}
+
+impl ShellIntegration {
+    pub fn new(folder: PathBuf) -> Self {
+        Self { folder }
+    }
+
+    pub fn write_scripts(&self) -> io::Result<()> {
+        SCRIPTS.iter().try_for_each(|(name, script)| write_atomically(&self.folder.join(name), script.as_bytes(), 0o600))
+    }
+
+    /// The program and its arguments.
+    pub fn command_line(&self, job: &Job, env: &Environment) -> Vec<OsString> {
+        let Job::Command { line, session, keep_shell } = job else { return self.interactive(env) };
+        let session = session.as_ref().map(|session| OsString::from(session.as_str()));
+        if !keep_shell {
+            return [SH, "-c", line].map(OsString::from).into_iter().chain(session.into_iter().flat_map(|id| [SH.into(), id])).collect();
+        }
+        let script = self.folder.join("keep-shell.sh").into();
+        let reset = format!("\x1b7\x1b[?1047l\x1b8{RESET_MODES}").into();
+        [SH.into(), script, line.into(), session.unwrap_or_default(), reset].into_iter().chain(self.interactive(env)).collect()
+    }
+
+    fn interactive(&self, env: &Environment) -> Vec<OsString> {
+        let shell = env.shell();
+        let assign = |name: &str, value: &std::ffi::OsStr| OsString::from_iter([name.as_ref(), "=".as_ref(), value]);
+        let mut words: Vec<OsString> = vec![shell.clone().into()];
+        match shell.file_name().and_then(|name| name.to_str()) {
+            Some("bash") => words.extend(["--rcfile".into(), self.folder.join("init.bash").into()]),
+            Some("zsh") => {
+                let theirs = env.get("ZDOTDIR").map(|folder| assign("AGENTHOST_ZDOTDIR", folder));
+                let ours = assign("ZDOTDIR", self.folder.as_os_str());
+                words.splice(..0, ["/usr/bin/env".into(), ours].into_iter().chain(theirs));
+                words.extend(LOGIN.then(|| "-l".into()));
+            }
+            Some("fish") => {
+                let script = shell_word(&self.folder.join("init.fish").to_string_lossy());
+                words.extend(["--init-command".into(), format!("source {script}").into()]);
+                words.extend(LOGIN.then(|| "-l".into()));
+            }
+            _ => {}
+        }
+        words
+    }
+}
+
+impl Environment {
+    pub fn shell(&self) -> PathBuf {
+        self.get("SHELL").map_or(Path::new(SH), Path::new).to_owned()
+    }
+}

@@ -1,0 +1,191 @@
+//! What a person's keys mean for the agent's input box.
+
+use std::time::Instant;
+
+const PASTE_START: &str = "\x1b[200~";
+const PASTE_END: &str = "\x1b[201~";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Key {
+    Text(char),
+    Enter,
+    Backspace,
+    Escape,
+    CtrlC,
+    CtrlU,
+    /// Brings back text that the host has not seen.
+    Recall,
+    Other,
+    /// The terminal's doing, such as a focus or mouse report.
+    Report,
+}
+
+/// Counters only rise, so a reader can tell what was typed since it last looked.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Typed {
+    pub keys: u64,
+    /// Esc and Ctrl-C.
+    pub interrupts: u64,
+    /// Text and Enter: keys that can answer a question.
+    pub answers: u64,
+    pub last_key_at: Option<Instant>,
+    /// Characters that seem to be in the box and unsent.
+    pub draft: usize,
+}
+
+#[derive(Debug, Default)]
+pub struct Typing {
+    pub typed: Typed,
+    /// The part of the draft that came after the last Enter.
+    after_enter: usize,
+    is_command: bool,
+    in_paste: bool,
+}
+
+impl Typing {
+    pub fn observe(&mut self, input: &[u8], now: Instant) {
+        let input = String::from_utf8_lossy(input);
+        let mut rest = input.as_ref();
+        while !rest.is_empty() {
+            if let Some(after) = rest.strip_prefix(PASTE_START).or_else(|| rest.strip_prefix(PASTE_END)) {
+                self.in_paste = rest.starts_with(PASTE_START);
+                rest = after;
+                continue;
+            }
+            let (key, len) = next_key(rest);
+            rest = &rest[len..];
+            self.press(if self.in_paste && key == Key::Enter { Key::Text('\n') } else { key }, now);
+        }
+    }
+
+    /// The agent took what was typed up to the last Enter.
+    pub fn submitted(&mut self) {
+        self.typed.draft = self.after_enter;
+    }
+
+    pub fn clear(&mut self) {
+        (self.typed.draft, self.after_enter) = (0, 0);
+    }
+
+    fn press(&mut self, key: Key, now: Instant) {
+        let typed = &mut self.typed;
+        if key == Key::Report {
+            return;
+        }
+        typed.keys += 1;
+        typed.last_key_at = Some(now);
+        typed.interrupts += u64::from(matches!(key, Key::Escape | Key::CtrlC));
+        typed.answers += u64::from(matches!(key, Key::Text(_) | Key::Enter));
+        match key {
+            Key::Text(first) if typed.draft == 0 => {
+                self.is_command = matches!(first, '/' | '!');
+                (typed.draft, self.after_enter) = (1, 1);
+            }
+            Key::Text(_) => (typed.draft, self.after_enter) = (typed.draft + 1, self.after_enter + 1),
+            Key::Recall => (typed.draft, self.after_enter, self.is_command) = (usize::MAX / 2, usize::MAX / 2, false),
+            Key::Backspace => {
+                (typed.draft, self.after_enter) = (typed.draft.saturating_sub(1), self.after_enter.saturating_sub(1));
+            }
+            // No agent confirms a command.
+            Key::Enter if self.is_command => self.clear(),
+            Key::Enter => self.after_enter = 0,
+            Key::CtrlC | Key::CtrlU => self.clear(),
+            Key::Escape | Key::Other | Key::Report => {}
+        }
+    }
+}
+
+/// The first key of non-empty `input`, and its length.
+fn next_key(input: &str) -> (Key, usize) {
+    let mut chars = input.chars();
+    match (chars.next().unwrap_or_default(), chars.next()) {
+        ('\x1b', Some('[' | 'O')) => {
+            let end = input[2..].find(|last| ('@'..='~').contains(&last)).map_or(input.len(), |at| at + 3);
+            match &input[2..end] {
+                // The oldest mouse report carries three raw characters.
+                "M" => (Key::Report, input[end..].char_indices().nth(3).map_or(input.len(), |(at, _)| end + at)),
+                control => (control_key(control), end),
+            }
+        }
+        ('\x1b', Some('\r')) => (Key::Text('\n'), 2),
+        ('\x1b', Some(with_alt)) if !with_alt.is_control() => (Key::Other, 1 + with_alt.len_utf8()),
+        (plain, _) => (plain_key(plain), plain.len_utf8()),
+    }
+}
+
+fn plain_key(key: char) -> Key {
+    match key {
+        '\r' | '\n' => Key::Enter,
+        '\x7f' | '\x08' => Key::Backspace,
+        '\x1b' => Key::Escape,
+        '\x03' => Key::CtrlC,
+        '\x15' => Key::CtrlU,
+        '\x10' | '\x19' => Key::Recall,
+        _ if key.is_control() => Key::Other,
+        _ => Key::Text(key),
+    }
+}
+
+fn control_key(control: &str) -> Key {
+    const CTRL: u32 = 5;
+    let number = |field: Option<&str>| field?.split(':').next()?.parse::<u32>().ok();
+    let mut fields = control.trim_end_matches(['u', '~']).split(';');
+    // The kitty protocol and modifyOtherKeys spell plain keys as sequences.
+    let (code, modifiers) = match control {
+        "A" => return Key::Recall,
+        "I" | "O" => return Key::Report,
+        _ if control.starts_with(['<', '?', '>']) || control.ends_with('R') => return Key::Report,
+        _ if control.ends_with('u') => (number(fields.next()), number(fields.next())),
+        _ if control.starts_with("27;") => {
+            let modifiers = number(fields.nth(1));
+            (number(fields.next()), modifiers)
+        }
+        _ => return Key::Other,
+    };
+    match (code.and_then(char::from_u32), modifiers.unwrap_or(1)) {
+        (Some(key), 1) => plain_key(key),
+        (Some('\r'), _) => Key::Text('\n'),
+        (Some(letter @ 'a'..='z'), CTRL) => plain_key(char::from(letter as u8 & 0x1f)),
+        _ => Key::Other,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn after(input: &str) -> Typing {
+        let mut typing = Typing::default();
+        typing.observe(input.as_bytes(), Instant::now());
+        typing
+    }
+
+    #[test]
+    fn a_draft_is_what_was_typed_and_not_erased() {
+        for (input, has_draft) in [
+            ("hi", true),
+            ("hi\r", true),
+            ("ż\x7f", false),
+            ("hi\x15", false),
+            ("hi\x1b[99;5u", false),
+            ("/help\r", false),
+            ("\x1b[I\x1b[<0;3;4M\x1b[M !!\x1b[C\x1b\r\x7f", false),
+            ("\x1b[A\x7f", true),
+            ("\x1b[200~/a\rb\x1b[201~", true),
+        ] {
+            assert_eq!(after(input).typed.draft > 0, has_draft, "{input:?}");
+        }
+    }
+
+    #[test]
+    fn keys_typed_after_enter_outlast_the_confirmation() {
+        let mut typing = after("first\rse");
+        typing.submitted();
+        assert_eq!(typing.typed.draft, 2);
+    }
+
+    #[test]
+    fn escape_interrupts_in_every_spelling_but_an_arrow_does_not() {
+        assert_eq!(after("\x1b\x1b\x1b[27u\x03\x1b[27;5;99~\x1b[B").typed.interrupts, 5);
+    }
+}
