@@ -30,13 +30,15 @@ class Setting:
 
 def claude(setting: Setting) -> Env:
     projects = {str(folder): {"hasTrustDialogAccepted": True} for folder in setting.trusted}
-    setting.write(".claude.json", {"hasCompletedOnboarding": True, "projects": projects})
+    answered = {"hasCompletedOnboarding": True, "hasSeenAutoDefaultNudge": True}
+    setting.write(".claude.json", {**answered, "projects": projects})
     # Left to itself it runs tools without asking.
     setting.write(".claude/settings.json", {"permissions": {"defaultMode": "default"}})
     return {
         "ANTHROPIC_BASE_URL": setting.url,
         "ANTHROPIC_AUTH_TOKEN": "dummy",
         "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+        "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL": "1",
     }
 
 
