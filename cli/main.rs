@@ -1,1 +1,92 @@
-fn main(){}
+//! The `agenthost` binary: the host, the command line and the hook. Each command has a file of its own.
+
+mod agents;
+mod ask;
+mod clear;
+mod common;
+mod completions;
+mod echo_agent;
+mod explain;
+mod find;
+mod get_or_create;
+mod hook;
+mod interrupt;
+mod kill;
+mod list;
+mod respond;
+mod screen;
+mod status;
+mod stop;
+mod terminals;
+mod wait;
+mod watch;
+mod workspaces;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::common::{Exit, Globals, output};
+
+/// Knows which coding agent is live in which terminal, and starts exactly one on demand
+#[derive(Parser)]
+#[command(name = "agenthost", version, max_term_width = 120)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    globals: Globals,
+}
+
+/// A command is a module with `struct Args`, whose doc comment is its help, and `fn run(Args, &Globals)`.
+macro_rules! commands {
+    ($($variant:ident => $module:ident,)*) => {
+        #[derive(clap::Subcommand)]
+        enum Command {
+            $($variant($module::Args),)*
+        }
+
+        impl Command {
+            fn run(self, globals: &Globals) -> anyhow::Result<Exit> {
+                match self {
+                    $(Self::$variant(args) => $module::run(args, globals),)*
+                }
+            }
+        }
+    };
+}
+
+commands! {
+    Ask => ask,
+    GetOrCreate => get_or_create,
+    List => list,
+    Find => find,
+    Watch => watch,
+    Wait => wait,
+    Respond => respond,
+    Interrupt => interrupt,
+    Screen => screen,
+    Kill => kill,
+    Agents => agents,
+    Terminals => terminals,
+    Workspaces => workspaces,
+    Explain => explain,
+    Clear => clear,
+    Hook => hook,
+    Status => status,
+    Stop => stop,
+    Completions => completions,
+    EchoAgent => echo_agent,
+}
+
+fn main() -> ExitCode {
+    if hook::run_if_called() {
+        return ExitCode::SUCCESS;
+    }
+    let Cli { command, globals } = Cli::parse();
+    let exit = command.run(&globals).unwrap_or_else(|error| {
+        output::note(format!("agenthost: {}", globals.describe(&error)));
+        Exit::ERROR
+    });
+    exit.into()
+}

@@ -1,1 +1,34 @@
 //! A client for agenthost.
+//!
+//! ```no_run
+//! use agenthost_client::{Client, v1::GetOrCreateRequest};
+//!
+//! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+//! let client = Client::local()?;
+//! let agent = GetOrCreateRequest { workspace_id: "demo".into(), agent_id: "echo".into(), ..Default::default() };
+//! let turn = client.ask(agent, "hello").await?;
+//! println!("{:?}: {}", turn.status(), turn.reply);
+//!
+//! let mut watch = client.watch_workspace("demo");
+//! loop {
+//!     watch.next().await?;
+//!     println!("{} agents, stale: {}", watch.mirror().len(), watch.is_stale());
+//! }
+//! # }
+//! ```
+
+mod connection;
+mod mirror;
+pub mod paths;
+mod retry;
+mod status;
+mod turns;
+mod watch;
+
+pub use agenthost_proto::v1;
+pub use connection::{Client, SetupError, Transport};
+pub use mirror::Mirror;
+pub use retry::{Backoff, retry};
+pub use status::StatusExt;
+pub use turns::{is_final, random_id};
+pub use watch::{Watch, WatchEvent};

@@ -1,0 +1,27 @@
+use agenthost_client::v1::{Agent, HookSetup, ListAgentsRequest};
+use anyhow::Result;
+
+use crate::common::{Exit, Globals, render};
+
+/// List the agents that the host can launch
+#[derive(clap::Args)]
+pub struct Args {}
+
+#[tokio::main(flavor = "current_thread")]
+pub async fn run(_: Args, globals: &Globals) -> Result<Exit> {
+    let response = globals.running_client().await?.agents().list_agents(ListAgentsRequest {}).await?.into_inner();
+    let header = ["AGENT", "NAME", "HOOKS", "TESTED WITH", "DEFINITIONS", "PROGRAM"];
+    globals.print(&response, |response| render::table(header, response.agents.iter().map(row)))?;
+    Ok(Exit::OK)
+}
+
+fn row(agent: &Agent) -> [String; 6] {
+    let hooks = match agent.hooks() {
+        HookSetup::Install if agent.hooks_missing => "not installed".to_owned(),
+        HookSetup::Install => "installed".to_owned(),
+        other => render::words(other.as_str_name()),
+    };
+    let custom: Vec<_> = agent.definition_ids.iter().filter(|id| **id != agent.agent_id).cloned().collect();
+    let program = if agent.installed { agent.path.clone() } else { "not found".to_owned() };
+    [agent.agent_id.clone(), agent.name.clone(), hooks, agent.tested_version.clone(), custom.join(", "), program]
+}

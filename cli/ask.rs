@@ -1,0 +1,92 @@
+use std::{
+    io::{self, IsTerminal, Read},
+    time::Duration,
+};
+
+use agenthost_client::{
+    retry,
+    v1::{CancelTurnRequest, PromptRequest},
+};
+use anyhow::{Context, Result, ensure};
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::common::{Exit, Globals, launch::Launch, output, parse_span, to_proto, turn::Follow};
+
+/// Bounds an endless input. The host's own limit on a prompt is lower.
+const MAX_INPUT_BYTES: u64 = 64 << 20;
+
+/// Prompt an agent, launching it if need be, and print its reply
+#[derive(clap::Args)]
+#[command(after_help = "Exit codes: 0 completed, 1 error, 2 usage, 3 waiting for a person, 4 interrupted, 5 failed, \
+    6 agent exited, 7 not delivered, 8 unknown, 124 timed out, 130 cancelled by Ctrl-C")]
+pub struct Args {
+    #[command(flatten)]
+    launch: Launch,
+    /// The prompt. With none, or with -, it is read from standard input
+    text: Option<String>,
+    #[command(flatten)]
+    follow: Follow,
+    /// Running the command again with this id returns the first turn
+    #[arg(long, value_name = "ID")]
+    request_id: Option<String>,
+    /// Withdraw the prompt if it is still queued after this long [default: 1h]
+    #[arg(long, value_name = "SPAN", value_parser = parse_span)]
+    queue_timeout: Option<Duration>,
+    /// Fail instead of queueing behind other work
+    #[arg(long)]
+    refuse_if_busy: bool,
+    /// Let a leading / or ! act as the agent's command
+    #[arg(long)]
+    as_command: bool,
+}
+
+#[tokio::main(flavor = "current_thread")]
+pub async fn run(args: Args, globals: &Globals) -> Result<Exit> {
+    let text = args.text.filter(|text| text != "-").map_or_else(read_prompt, Ok)?;
+    ensure!(!text.trim().is_empty(), "The prompt is empty. Give it as an argument or on standard input.");
+    let launch = args.launch.request(globals)?;
+    let client = globals.running_client().await?;
+    let found = retry(|| async { client.agents().get_or_create(launch.clone()).await }).await?;
+    let binding = found.binding.unwrap_or_default();
+    let verb = if found.created { "launched" } else { "using" };
+    args.follow.progress(format!("{verb} {} in terminal {}", binding.agent_id, binding.terminal_id));
+
+    let request = PromptRequest {
+        terminal_id: binding.terminal_id,
+        text,
+        request_id: args.request_id.unwrap_or_default(),
+        queue_timeout: to_proto(args.queue_timeout),
+        refuse_if_busy: args.refuse_if_busy,
+        as_command: args.as_command,
+        ..Default::default()
+    };
+    // From here on Ctrl-C must cancel the turn, even one whose id is still on its way. A second Ctrl-C gives up.
+    let mut ctrl_c = signal(SignalKind::interrupt())?;
+    let mut second_ctrl_c = signal(SignalKind::interrupt())?;
+    let cancelled = Exit::signal(SignalKind::interrupt().as_raw_value());
+    let follow = async {
+        let turn_id = client.prompt(request).await?.turn_id;
+        tokio::select! {
+            turn = args.follow.wait(&client, &turn_id) => return args.follow.conclude(&turn?, globals),
+            _ = ctrl_c.recv() => output::note("cancelling the turn"),
+        }
+        client.agents().cancel_turn(CancelTurnRequest { turn_id }).await?;
+        Ok(cancelled)
+    };
+    tokio::select! {
+        exit = follow => exit,
+        _ = async { (second_ctrl_c.recv().await, second_ctrl_c.recv().await) } => Ok(cancelled),
+    }
+}
+
+/// Standard input, without a BOM and the last line's end.
+fn read_prompt() -> Result<String> {
+    if io::stdin().is_terminal() {
+        output::note("Type the prompt, then press Ctrl-D on a line of its own.");
+    }
+    let mut input = Vec::new();
+    let length = io::stdin().take(MAX_INPUT_BYTES + 1).read_to_end(&mut input).context("Cannot read the prompt")?;
+    ensure!(length as u64 <= MAX_INPUT_BYTES, "The prompt is over 64 MiB. Put it in a file for the agent to read.");
+    let text = String::from_utf8(input).ok().context("The prompt is not UTF-8. Convert it, as with iconv.")?;
+    Ok(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).replace("\r\n", "\n"))
+}

@@ -1,0 +1,111 @@
+//! Starts a host in the background.
+
+use std::{
+    env,
+    fs::{self, DirBuilder, File, OpenOptions},
+    io::{self, Read, Seek, SeekFrom},
+    os::{
+        fd::{BorrowedFd, RawFd},
+        unix::{
+            fs::{DirBuilderExt, OpenOptionsExt},
+            process::CommandExt,
+        },
+    },
+    path::{self, Path},
+    process::{Child, Command, Stdio},
+    time::{Duration, Instant},
+};
+
+use agenthost_client::{Client, paths::Paths, v1::GetStatusRequest};
+use anyhow::{Context, Result, bail};
+use rustix::io::{FdFlags, fcntl_setfd};
+use tonic::Status;
+
+const START_TIMEOUT: Duration = Duration::from_secs(60);
+const POLL_INTERVAL: Duration = Duration::from_millis(5);
+const MAX_OLD_LOG_BYTES: u64 = 8 << 20;
+
+pub async fn probe(client: &Client) -> Result<(), Status> {
+    client.host().get_status(GetStatusRequest {}).await.map(drop)
+}
+
+/// Returns once a host answers `client`, or with the error of the one that failed to start.
+pub async fn start(client: &Client, paths: &Paths) -> Result<()> {
+    let folder = &paths.state_dir;
+    let unusable = || format!("Cannot use the state folder {folder:?}. Name another with --state-dir");
+    // Callers take turns, so that what the log gains meanwhile is the error of this caller's host.
+    let _turn = take_turn(folder).with_context(unusable)?;
+    if probe(client).await.is_ok() {
+        return Ok(());
+    }
+    let log_path = folder.join("host.log");
+    let mut log = open_log(&log_path).with_context(unusable)?;
+    let log_start = log.metadata()?.len();
+    let mut host = spawn(paths, &log).context("Cannot run `agenthost serve`")?;
+    let deadline = Instant::now() + START_TIMEOUT;
+    loop {
+        let exit = host.try_wait()?;
+        if probe(client).await.is_ok() {
+            return Ok(());
+        }
+        if let Some(exit) = exit {
+            bail!("The host did not start ({exit}):\n{}", read_from(&mut log, log_start)?.trim_end());
+        }
+        if Instant::now() > deadline {
+            bail!("The host (pid {}) does not answer after {START_TIMEOUT:?}. Its log is {log_path:?}.", host.id());
+        }
+        tokio::time::sleep(POLL_INTERVAL).await;
+    }
+}
+
+fn take_turn(state_dir: &Path) -> io::Result<File> {
+    DirBuilder::new().recursive(true).mode(0o700).create(state_dir)?;
+    let lock = open_private(&state_dir.join("start.lock"))?;
+    lock.lock()?;
+    Ok(lock)
+}
+
+fn open_log(path: &Path) -> io::Result<File> {
+    if fs::metadata(path).is_ok_and(|log| log.len() > MAX_OLD_LOG_BYTES) {
+        fs::rename(path, path.with_extension("log.old"))?;
+    }
+    open_private(path)
+}
+
+fn open_private(path: &Path) -> io::Result<File> {
+    OpenOptions::new().create(true).read(true).append(true).mode(0o600).open(path)
+}
+
+fn read_from(log: &mut File, start: u64) -> io::Result<String> {
+    let mut text = Vec::new();
+    log.seek(SeekFrom::Start(start))?;
+    log.take(16 << 10).read_to_end(&mut text)?;
+    Ok(String::from_utf8_lossy(&text).into_owned())
+}
+
+fn spawn(paths: &Paths, log: &File) -> io::Result<Child> {
+    let mut command = Command::new(env::current_exe()?);
+    command.arg("serve").arg("--socket").arg(&paths.socket).arg("--state-dir").arg(&paths.state_dir);
+    command.current_dir("/").stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?);
+    if let Some(config) = env::var_os("AGENTHOST_CONFIG").filter(|config| !config.is_empty()) {
+        command.env("AGENTHOST_CONFIG", path::absolute(config)?);
+    }
+    detach(&mut command);
+    command.spawn()
+}
+
+/// Gives the host a session of its own and none of the caller's descriptors, on whose closing a script may wait.
+#[allow(unsafe_code)]
+fn detach(command: &mut Command) {
+    let names = fs::read_dir("/dev/fd").into_iter().flatten().flatten().map(|entry| entry.file_name());
+    let inherited: Vec<RawFd> = names.filter_map(|name| name.to_str()?.parse().ok()).filter(|fd| *fd > 2).collect();
+    let prepare = move || {
+        for fd in &inherited {
+            // SAFETY: the child has one thread, and the call only fails on a descriptor that has been closed.
+            let _ = fcntl_setfd(unsafe { BorrowedFd::borrow_raw(*fd) }, FdFlags::CLOEXEC);
+        }
+        Ok(rustix::process::setsid().map(drop)?)
+    };
+    // SAFETY: `prepare` makes system calls only, and does not allocate.
+    unsafe { command.pre_exec(prepare) };
+}

@@ -1,0 +1,123 @@
+//! The options that every command takes, and the host that they name.
+
+use std::{env, ffi::OsString, fs, io, path::PathBuf};
+
+use agenthost_client::{
+    Client, StatusExt,
+    paths::{self, Paths},
+};
+use anyhow::{Context, Result};
+use prost::Name;
+use tonic::Status;
+
+use super::{autostart, output};
+
+// The variables are read by hand, so that an empty one is unset and `--socket` outranks AGENTHOST_HOST.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Global options")]
+pub struct Globals {
+    /// The host's Unix socket [env: AGENTHOST_SOCKET]
+    #[arg(long, global = true, value_name = "PATH")]
+    pub socket: Option<PathBuf>,
+    /// The host's state folder, which holds the default socket [env: AGENTHOST_STATE_DIR]
+    #[arg(long, global = true, value_name = "DIR")]
+    pub state_dir: Option<PathBuf>,
+    /// Reach the host over TCP, at http://HOST:PORT or https://HOST:PORT [env: AGENTHOST_HOST]
+    #[arg(long, global = true, value_name = "URL", conflicts_with = "socket")]
+    host: Option<String>,
+    /// The file with the bearer token for TCP [env: AGENTHOST_TOKEN_FILE]
+    #[arg(long, global = true, value_name = "FILE")]
+    token_file: Option<PathBuf>,
+    /// Trust this PEM certificate for https, in place of the system's [env: AGENTHOST_CA_CERT]
+    #[arg(long, global = true, value_name = "FILE")]
+    ca_cert: Option<PathBuf>,
+    /// Print protobuf JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+impl Globals {
+    pub fn paths(&self) -> io::Result<Paths> {
+        Paths::resolve(self.socket.as_deref(), self.state_dir.as_deref())
+    }
+
+    pub fn token_file(&self) -> Option<PathBuf> {
+        self.token_file.clone().or_else(|| variable("AGENTHOST_TOKEN_FILE").map(PathBuf::from))
+    }
+
+    /// The host may be on another machine, where the caller's paths, pids and environment mean nothing.
+    pub fn is_remote(&self) -> bool {
+        self.url().is_some()
+    }
+
+    pub fn client(&self) -> Result<Client> {
+        let Some(url) = self.url() else { return Ok(Client::unix(self.socket_path()?)) };
+        let file = self.token_file().context("TCP needs the host's token. Name its file with --token-file.")?;
+        let token = fs::read_to_string(&file).with_context(|| format!("Cannot read the token file {file:?}"))?;
+        let ca_cert = self.ca_cert.clone().or_else(|| variable("AGENTHOST_CA_CERT").map(PathBuf::from));
+        Ok(Client::tcp(&url, &token, ca_cert.as_deref())?)
+    }
+
+    /// A client of a host that answers now, so that a mistyped address fails before any call is retried.
+    pub async fn answering_client(&self) -> Result<Client> {
+        let client = self.client()?;
+        autostart::probe(&client).await?;
+        Ok(client)
+    }
+
+    /// A client of a host that answers. A local one is started if none runs.
+    pub async fn running_client(&self) -> Result<Client> {
+        let client = self.client()?;
+        match autostart::probe(&client).await {
+            Err(status) if status.is_disconnect() && !self.is_remote() => {
+                autostart::start(&client, &self.paths()?).await?
+            }
+            outcome => outcome?,
+        }
+        Ok(client)
+    }
+
+    /// Prints `message` under `--json`, else what `readable` makes of it.
+    pub fn print<M: Name>(&self, message: &M, readable: impl FnOnce(&M) -> String) -> Result<()> {
+        output::print(&if self.json { output::json(message)? } else { readable(message) })
+    }
+
+    /// An error as a sentence for the user.
+    pub fn describe(&self, error: &anyhow::Error) -> String {
+        error.downcast_ref().map_or_else(|| format!("{error:#}"), |status| self.describe_status(status))
+    }
+
+    pub fn describe_status(&self, status: &Status) -> String {
+        let (address, cause) = (self.address(), status.root_cause());
+        if status.was_never_sent() {
+            let fix = match self.is_remote() {
+                true => "Check --host, and that the host runs with --listen.",
+                false => "`agenthost get-or-create AGENT` or `agenthost serve` starts one.",
+            };
+            format!("No host answers at {address}: {cause}. {fix}")
+        } else if status.is_disconnect() && status.reason().is_none() {
+            format!("Lost the host at {address}: {cause}. `agenthost doctor` checks it.")
+        } else if status.message().is_empty() {
+            format!("The host at {address} refused the call ({}). `agenthost doctor` checks it.", status.code())
+        } else {
+            status.message().to_owned()
+        }
+    }
+
+    pub fn address(&self) -> String {
+        self.url().unwrap_or_else(|| self.socket_path().unwrap_or_default().display().to_string())
+    }
+
+    fn socket_path(&self) -> io::Result<PathBuf> {
+        paths::resolve_socket(self.socket.as_deref(), self.state_dir.as_deref())
+    }
+
+    fn url(&self) -> Option<String> {
+        let inherited = || variable("AGENTHOST_HOST").filter(|_| self.socket.is_none());
+        self.host.clone().or_else(|| Some(inherited()?.to_string_lossy().into_owned()))
+    }
+}
+
+fn variable(name: &str) -> Option<OsString> {
+    env::var_os(name).filter(|value| !value.is_empty())
+}

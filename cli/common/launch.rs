@@ -1,0 +1,111 @@
+//! Arguments that say which agent to reuse, and where and how to start a process.
+
+use std::{
+    collections::HashMap,
+    env,
+    path::{self, Path, PathBuf},
+    time::Duration,
+};
+
+use agenthost_client::v1::GetOrCreateRequest;
+use anyhow::Result;
+
+use super::{
+    Globals, parse_span,
+    target::{Workspace, current_folder, path_text},
+    to_proto,
+};
+
+/// These describe the caller's terminal, and the new process runs in the host's.
+const TERMINAL_VARIABLES: [&str; 2] = ["TERM", "COLORTERM"];
+
+#[derive(clap::Args)]
+pub struct Place {
+    #[command(flatten)]
+    pub workspace: Workspace,
+    /// The folder to start in [default: the current one, or the workspace if that is a path elsewhere]
+    #[arg(long, value_name = "DIR")]
+    cwd: Option<PathBuf>,
+    /// A variable to set, on top of the current environment
+    #[arg(short, long, value_name = "NAME=VALUE", value_parser = parse_variable)]
+    env: Vec<(String, String)>,
+}
+
+impl Place {
+    /// Empty leaves it to the host.
+    pub fn cwd(&self, globals: &Globals) -> Result<String> {
+        if globals.is_remote() {
+            return path_text(self.cwd.clone().unwrap_or_default());
+        }
+        if let Some(cwd) = &self.cwd {
+            return path_text(path::absolute(cwd)?);
+        }
+        let (here, workspace) = (current_folder()?, self.workspace.id()?);
+        let is_elsewhere = Path::new(&workspace).is_absolute() && !here.starts_with(&workspace);
+        if is_elsewhere { Ok(String::new()) } else { path_text(here) }
+    }
+
+    pub fn env(&self, globals: &Globals) -> HashMap<String, String> {
+        let own =
+            env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+        let is_passed = |name: &str| !globals.is_remote() && !TERMINAL_VARIABLES.contains(&name) && !name.contains('=');
+        own.filter(|(name, _)| is_passed(name)).chain(self.env.iter().cloned()).collect()
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Launch {
+    /// One of `agenthost agents`
+    agent: String,
+    #[command(flatten)]
+    place: Place,
+    /// Reuse or launch this definition: the agent's id or custom:NAME
+    #[arg(long, value_name = "ID")]
+    definition: Option<String>,
+    /// Launch with this shell command in place of the definition's
+    #[arg(long)]
+    command: Option<String>,
+    /// Reuse only an agent that was launched with this key
+    #[arg(long, value_name = "KEY")]
+    reuse_key: Option<String>,
+    /// Reuse the agent that has this conversation open, or launch one that resumes it
+    #[arg(long, value_name = "SESSION")]
+    resume: Option<String>,
+    /// Say yes if the agent asks whether to trust the folder
+    #[arg(long, visible_alias = "trust")]
+    trust_workspace: bool,
+    /// Start a shell when the agent exits, instead of closing the terminal
+    #[arg(long)]
+    keep_shell: bool,
+    /// How long a launch may take, such as 30s [default: the agent's]
+    #[arg(long, value_name = "SPAN", value_parser = parse_span)]
+    launch_timeout: Option<Duration>,
+    /// Close the launched terminal after this long idle
+    #[arg(long, value_name = "SPAN", value_parser = parse_span)]
+    idle_timeout: Option<Duration>,
+}
+
+impl Launch {
+    pub fn request(self, globals: &Globals) -> Result<GetOrCreateRequest> {
+        Ok(GetOrCreateRequest {
+            workspace_id: self.place.workspace.id()?,
+            cwd: self.place.cwd(globals)?,
+            env: self.place.env(globals),
+            agent_id: self.agent,
+            definition_id: self.definition.unwrap_or_default(),
+            initial_command: self.command.unwrap_or_default(),
+            reuse_key: self.reuse_key.unwrap_or_default(),
+            resume_session_id: self.resume.unwrap_or_default(),
+            trust_workspace: self.trust_workspace,
+            keep_shell: self.keep_shell,
+            timeout: to_proto(self.launch_timeout),
+            idle_timeout: to_proto(self.idle_timeout),
+            ..Default::default()
+        })
+    }
+}
+
+fn parse_variable(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or("write it as NAME=VALUE")?;
+    Ok((name.to_owned(), value.to_owned()))
+}

@@ -1,0 +1,33 @@
+//! What several commands share.
+
+mod autostart;
+mod exit;
+mod globals;
+pub mod inert;
+pub mod launch;
+pub mod output;
+pub mod raw_mode;
+pub mod render;
+pub mod target;
+pub mod turn;
+
+use std::time::Duration;
+
+pub use exit::Exit;
+pub use globals::Globals;
+
+/// The longest span that protobuf allows.
+const MAX_SPAN: Duration = Duration::from_secs(315_576_000_000);
+
+/// Parses an argument such as `30s` or `1h 30m`.
+pub fn parse_span(text: &str) -> Result<Duration, String> {
+    match humantime::parse_duration(text) {
+        Ok(span) if span.is_zero() || span > MAX_SPAN => Err("it must be above zero and below 10,000 years".into()),
+        Ok(span) => Ok(span),
+        Err(_) => Err("write a number and a unit, such as 500ms, 30s or 2h".into()),
+    }
+}
+
+pub fn to_proto(span: Option<Duration>) -> Option<prost_types::Duration> {
+    span?.try_into().ok()
+}

@@ -1,0 +1,55 @@
+//! Writes to standard output and error. All of it is inert, but for [`write`], and a closed pipe is no error.
+
+use std::{
+    io::{self, Write},
+    sync::LazyLock,
+};
+
+use anyhow::{Context, Result};
+use prost::Name;
+use prost_reflect::{DescriptorPool, DynamicMessage};
+
+use super::inert;
+
+static DESCRIPTORS: LazyLock<DescriptorPool> = LazyLock::new(|| {
+    DescriptorPool::decode(agenthost_proto::FILE_DESCRIPTOR_SET).expect("the build made these descriptors")
+});
+
+/// One line of protobuf JSON.
+pub fn json<M: Name>(message: &M) -> Result<String> {
+    let descriptor = DESCRIPTORS.get_message_by_name(&M::full_name()).context("The message is not of this API")?;
+    let message = DynamicMessage::decode(descriptor, message.encode_to_vec().as_slice())?;
+    Ok(inert::json(&serde_json::to_string(&message)?))
+}
+
+/// Prints `text` as whole lines, or nothing if it is empty.
+pub fn print(text: &str) -> Result<()> {
+    print_if_read(text).map(drop)
+}
+
+/// As [`print`], and false once nobody reads.
+pub fn print_if_read(text: &str) -> Result<bool> {
+    write(whole_lines(text).as_bytes())
+}
+
+/// Writes `bytes` as they are. False once nobody reads.
+pub fn write(bytes: &[u8]) -> Result<bool> {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
+        outcome => outcome.map(|()| true).context("Cannot write to standard output"),
+    }
+}
+
+/// Tells the user something on standard error.
+pub fn note(text: impl AsRef<str>) {
+    let _ = io::stderr().write_all(whole_lines(text.as_ref()).as_bytes());
+}
+
+fn whole_lines(text: &str) -> String {
+    let mut text = inert::text(text);
+    if !text.is_empty() && !text.ends_with('\n') {
+        text.push('\n');
+    }
+    text
+}

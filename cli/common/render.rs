@@ -1,0 +1,106 @@
+//! Readable forms of the API's messages.
+
+use std::time::{Duration, SystemTime};
+
+use agenthost_client::v1::Binding;
+use comfy_table::{Table, presets};
+use prost_types::Timestamp;
+
+use super::inert;
+
+const MAX_SUMMARY_CHARS: usize = 60;
+
+/// Aligned columns under `header`. A column that is empty in every row is left out.
+pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let rows: Vec<_> = rows.into_iter().collect();
+    let used: Vec<_> = (0..N).filter(|&column| rows.iter().any(|row| !row[column].is_empty())).collect();
+    let lines = [header.map(str::to_owned)].into_iter().chain(rows);
+    columns(lines.map(|line| used.iter().map(|&column| line[column].clone()).collect()))
+}
+
+/// A name and its value on each line. Empty values are left out.
+pub fn fields<'a>(fields: impl IntoIterator<Item = (&'a str, String)>) -> String {
+    columns(fields.into_iter().filter(|(_, value)| !value.is_empty()).map(|(name, value)| vec![name.to_owned(), value]))
+}
+
+fn columns(lines: impl Iterator<Item = Vec<String>>) -> String {
+    let mut table = Table::new();
+    table.load_preset(presets::NOTHING);
+    for line in lines {
+        table.add_row(line.iter().map(|cell| inert::line(cell)));
+    }
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    table.trim_fmt().trim_end().to_owned()
+}
+
+pub fn bindings<'a>(bindings: impl IntoIterator<Item = &'a Binding>) -> String {
+    let rows = bindings.into_iter().map(|binding| {
+        [
+            binding.terminal_id.clone(),
+            agent(binding),
+            state(binding),
+            age(binding.state_since),
+            pid(binding.pid),
+            summary(&binding.reuse_key),
+            binding.workspace_id.clone(),
+            summary(&binding.detail),
+        ]
+    });
+    table(["TERMINAL", "AGENT", "STATE", "FOR", "PID", "KEY", "WORKSPACE", "DETAIL"], rows)
+}
+
+pub fn agent(binding: &Binding) -> String {
+    match binding.definition_id.as_str() {
+        definition if definition.is_empty() || definition == binding.agent_id => binding.agent_id.clone(),
+        definition => format!("{} ({definition})", binding.agent_id),
+    }
+}
+
+pub fn state(binding: &Binding) -> String {
+    words(binding.state().as_str_name())
+}
+
+/// `TURN_STATUS_NOT_DELIVERED` as `not delivered`. Every enum of the API has a prefix of two words.
+pub fn words(enum_name: &str) -> String {
+    enum_name.split('_').skip(2).collect::<Vec<_>>().join(" ").to_lowercase()
+}
+
+pub fn pid(pid: i32) -> String {
+    if pid == 0 { String::new() } else { pid.to_string() }
+}
+
+/// The start of `text`, on one line.
+pub fn summary(text: &str) -> String {
+    let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    match text.char_indices().nth(MAX_SUMMARY_CHARS) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text,
+    }
+}
+
+/// How long ago `time` was.
+pub fn age(time: Option<Timestamp>) -> String {
+    let time = time.and_then(|time| SystemTime::try_from(time).ok());
+    time.map(|time| span(time.elapsed().unwrap_or_default())).unwrap_or_default()
+}
+
+pub fn span(span: Duration) -> String {
+    match span.as_secs() {
+        seconds @ ..60 => format!("{seconds}s"),
+        seconds @ ..3600 => format!("{}m{:02}s", seconds / 60, seconds % 60),
+        seconds @ ..86_400 => format!("{}h{:02}m", seconds / 3600, seconds / 60 % 60),
+        seconds => format!("{}d{:02}h", seconds / 86_400, seconds / 3600 % 24),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_table_aligns_wide_text_keeps_a_row_on_one_line_and_drops_empty_columns() {
+        let rows = [["日本", "", "a\nb"], ["x", "", "c"]].map(|row| row.map(str::to_owned));
+        assert_eq!(table(["A", "B", "C"], rows), "A     C\n日本  a\\nb\nx     c");
+        assert_eq!(table(["A"], []), "");
+    }
+}

@@ -1,0 +1,23 @@
+use agenthost_client::v1::GetOrCreateRequest;
+use anyhow::Result;
+
+use crate::common::{Exit, Globals, launch::Launch, render};
+
+/// Print the workspace's live agent, launching exactly one if there is none
+#[derive(clap::Args)]
+#[command(mut_arg("launch_timeout", |arg| arg.visible_alias("timeout")))]
+pub struct Args {
+    #[command(flatten)]
+    launch: Launch,
+    /// Also reuse agents in terminals that another program owns
+    #[arg(long)]
+    include_external: bool,
+}
+
+#[tokio::main(flavor = "current_thread")]
+pub async fn run(args: Args, globals: &Globals) -> Result<Exit> {
+    let request = GetOrCreateRequest { include_external: args.include_external, ..args.launch.request(globals)? };
+    let response = globals.running_client().await?.agents().get_or_create(request).await?.into_inner();
+    globals.print(&response, |response| render::bindings(&response.binding))?;
+    Ok(Exit::OK)
+}

@@ -1,0 +1,186 @@
+//! `agenthost hook`, which agents run at every step.
+//!
+//! It must never disturb one: it prints nothing, exits 0 and ends in time, whatever goes wrong. So that it is also
+//! cheap, it runs before clap and without an async runtime.
+
+mod call;
+mod json;
+mod payload;
+
+use std::{
+    env,
+    ffi::OsString,
+    panic,
+    path::PathBuf,
+    process, thread,
+    time::{Duration, Instant},
+};
+
+use agenthost_client::{paths, v1::ReportEventRequest};
+use anyhow::Result;
+
+use crate::common::{Exit, Globals};
+
+/// How long standard input may stay silent when `--event` makes the payload optional.
+const OPTIONAL_PAYLOAD_STARTS_WITHIN: Duration = Duration::from_millis(150);
+/// How long an optional payload may take in all. The event goes without it after that.
+const OPTIONAL_PAYLOAD_ENDS_WITHIN: Duration = Duration::from_millis(300);
+const CALL_ENDS_WITHIN: Duration = Duration::from_millis(420);
+/// The promise is 500 ms, and starting and exiting take time too.
+const PROCESS_ENDS_WITHIN: Duration = Duration::from_millis(450);
+
+/// Report one event of an agent. Prints nothing and always exits 0
+#[derive(clap::Args, Debug, Default, PartialEq)]
+pub struct Args {
+    /// The agent that reports [default: the one that is bound to the terminal]
+    #[arg(long, value_name = "ID")]
+    agent: Option<String>,
+    /// The event, in any agent's spelling [default: the payload's]
+    #[arg(long, value_name = "NAME")]
+    event: Option<String>,
+    /// The agent's id for its conversation [default: the payload's]
+    #[arg(long, value_name = "ID")]
+    session_id: Option<String>,
+    /// The agent's process [default: found among the hook's ancestors]
+    #[arg(long)]
+    pid: Option<i32>,
+    /// The agent's payload [default: the first JSON object on standard input]
+    #[arg(value_name = "JSON")]
+    payload: Option<String>,
+}
+
+#[derive(Debug, Default, PartialEq)]
+struct Invocation {
+    args: Args,
+    socket: Option<PathBuf>,
+    state_dir: Option<PathBuf>,
+}
+
+/// Does the hook's work and returns true, if the command line is a hook's.
+pub fn run_if_called() -> bool {
+    let mut words: Vec<_> = env::args_os().skip(1).collect();
+    let Some(at) = command_position(&words).filter(|&at| words[at] == "hook") else { return false };
+    words.remove(at);
+    if matches!(&words[..], [only] if only == "--help" || only == "-h") {
+        return false;
+    }
+    if let Some(invocation) = parse(words) {
+        report(invocation);
+    }
+    true
+}
+
+/// For a command line that only clap recognises as a hook's.
+pub fn run(args: Args, globals: &Globals) -> Result<Exit> {
+    report(Invocation { args, socket: globals.socket.clone(), state_dir: globals.state_dir.clone() });
+    Ok(Exit::OK)
+}
+
+fn report(invocation: Invocation) {
+    let started = Instant::now();
+    let terminal_id = variable("AGENTHOST_TERMINAL_ID");
+    if terminal_id.is_empty() {
+        return;
+    }
+    panic::set_hook(Box::new(|_| process::exit(0)));
+    // Each wait below has a deadline. This covers what cannot have one, such as a stuck file system.
+    let _ = thread::Builder::new().stack_size(64 << 10).spawn(move || {
+        thread::sleep(PROCESS_ENDS_WITHIN.saturating_sub(started.elapsed()));
+        process::exit(0);
+    });
+    if let Some(request) = build_request(invocation.args, terminal_id, started)
+        && let Ok(socket) = paths::resolve_socket(invocation.socket.as_deref(), invocation.state_dir.as_deref())
+    {
+        let _ = call::report_event(&socket, &request, started + CALL_ENDS_WITHIN);
+    }
+}
+
+/// `None` when there is nothing to report.
+fn build_request(args: Args, terminal_id: String, started: Instant) -> Option<ReportEventRequest> {
+    let event = args.event.unwrap_or_default();
+    let (starts_within, ends_within) = match event.is_empty() {
+        true => (CALL_ENDS_WITHIN, CALL_ENDS_WITHIN),
+        false => (OPTIONAL_PAYLOAD_STARTS_WITHIN, OPTIONAL_PAYLOAD_ENDS_WITHIN),
+    };
+    let payload = match args.payload {
+        Some(text) => payload::from_argument(&text),
+        None => payload::from_stdin(started + starts_within, started + ends_within),
+    };
+    // A broken payload must not take a named event down with it.
+    let payload = payload.filter(|payload| event.is_empty() || payload::is_valid(payload)).unwrap_or_default();
+    (!event.is_empty() || !payload.is_empty()).then(|| ReportEventRequest {
+        terminal_id,
+        workspace_id: variable("AGENTHOST_WORKSPACE_ID"),
+        launch_id: variable("AGENTHOST_LAUNCH_ID"),
+        agent_id: args.agent.unwrap_or_default(),
+        agent_session_id: args.session_id.unwrap_or_default(),
+        pid: args.pid.unwrap_or_default(),
+        event,
+        payload,
+        from_hook: true,
+        ..Default::default()
+    })
+}
+
+fn variable(name: &str) -> String {
+    env::var(name).unwrap_or_default()
+}
+
+/// Where the command's name is, after any global options.
+fn command_position(words: &[OsString]) -> Option<usize> {
+    let mut at = 0;
+    loop {
+        match words.get(at)?.to_string_lossy().as_ref() {
+            "--help" | "-h" | "--version" | "-V" => return None,
+            option if option == "--json" || option.starts_with("--") && option.contains('=') => at += 1,
+            option if option.starts_with("--") => at += 2,
+            _ => return Some(at),
+        }
+    }
+}
+
+/// `None` on a usage error.
+fn parse(words: Vec<OsString>) -> Option<Invocation> {
+    let mut parsed = Invocation::default();
+    let mut words = words.into_iter();
+    let text = |word: OsString| Some(word.to_string_lossy().into_owned());
+    while let Some(word) = words.next() {
+        let Some(option) = word.to_str().and_then(|word| word.strip_prefix("--")) else {
+            parsed.args.payload = text(word);
+            continue;
+        };
+        let (name, value) = match option.split_once('=') {
+            Some((name, value)) => (name, value.into()),
+            None if matches!(option, "" | "json") => continue,
+            None => (option, words.next()?),
+        };
+        match name {
+            "agent" => parsed.args.agent = text(value),
+            "event" => parsed.args.event = text(value),
+            "session-id" => parsed.args.session_id = text(value),
+            "pid" | "socket" | "state-dir" if value.is_empty() => {}
+            "pid" => parsed.args.pid = Some(value.to_str()?.parse().ok()?),
+            "socket" => parsed.socket = Some(value.into()),
+            "state-dir" => parsed.state_dir = Some(value.into()),
+            _ => return None,
+        }
+    }
+    Some(parsed)
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{Args as _, FromArgMatches};
+
+    use super::*;
+
+    #[test]
+    fn the_fast_parser_takes_every_option_that_the_help_lists() {
+        let command = Args::augment_args(clap::Command::new("hook").no_binary_name(true));
+        let options = command.get_arguments().filter_map(|arg| arg.get_long()).enumerate();
+        let mut words: Vec<OsString> = options.map(|(number, name)| format!("--{name}={number}").into()).collect();
+        words.push("{}".into());
+        let by_clap = Args::from_arg_matches(&command.get_matches_from(&words)).unwrap();
+        assert_eq!(parse(words).unwrap().args, by_clap);
+    }
+}

@@ -1,0 +1,34 @@
+use agenthost_client::v1::{CancelTurnRequest, InterruptRequest};
+use anyhow::Result;
+
+use crate::common::{
+    Exit, Globals, render,
+    target::{Workspace, terminal_id},
+};
+
+/// Interrupt what runs in a terminal, or cancel one turn
+#[derive(clap::Args)]
+pub struct Args {
+    /// A terminal's id, or an agent's id for its most recently active terminal in the workspace
+    #[arg(required_unless_present = "turn", conflicts_with = "turn")]
+    terminal: Option<String>,
+    #[command(flatten)]
+    workspace: Workspace,
+    /// Withdraw this turn if it is queued, and interrupt it if it runs
+    #[arg(long, value_name = "ID")]
+    turn: Option<String>,
+}
+
+#[tokio::main(flavor = "current_thread")]
+pub async fn run(args: Args, globals: &Globals) -> Result<Exit> {
+    let client = globals.client()?;
+    if let Some(turn_id) = args.turn {
+        let turn = client.agents().cancel_turn(CancelTurnRequest { turn_id }).await?.into_inner().turn;
+        globals.print(&turn.unwrap_or_default(), |turn| render::words(turn.status().as_str_name()))?;
+    } else {
+        let terminal_id = terminal_id(&client, &args.terminal.unwrap_or_default(), &args.workspace).await?;
+        let response = client.agents().interrupt(InterruptRequest { terminal_id }).await?;
+        globals.print(response.get_ref(), |_| String::new())?;
+    }
+    Ok(Exit::OK)
+}
