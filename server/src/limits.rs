@@ -20,6 +20,13 @@ pub struct Limits {
     pub queued_prompts: usize,
     /// Ended conversations kept for one workspace.
     pub resumable_sessions: usize,
+    /// Ended turns that WaitForTurn and a repeated `request_id` can still find.
+    pub kept_turns: usize,
+    /// The replies of those turns, together.
+    pub kept_reply_bytes: usize,
+    /// In flight, on the whole host.
+    pub launches: usize,
+    pub watchers: usize,
 }
 
 impl Default for Limits {
@@ -33,6 +40,10 @@ impl Default for Limits {
             prompt_bytes: 1 << 20,
             queued_prompts: 1000,
             resumable_sessions: 100,
+            kept_turns: 100_000,
+            kept_reply_bytes: 128 << 20,
+            launches: 1000,
+            watchers: 10_000,
         }
     }
 }

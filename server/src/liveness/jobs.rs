@@ -50,3 +50,7 @@ pub fn has_terminal(agent: ProcessId) -> Option<bool> {
     }
     process.foreground.map(|front| front == process.group)
 }
+
+pub fn is_interactive_shell(pid: i32) -> bool {
+    super::inspect(pid).ok().flatten().is_some_and(|process| Program::of(&process).is_interactive_shell())
+}

@@ -18,7 +18,7 @@ use tokio::io::{Interest, unix::AsyncFd};
 
 pub use self::{
     descriptors::{inherited_open_file_limit, raise_open_file_limit, seal_inherited_descriptors},
-    jobs::{check_jobs, check_process, find_agent, has_terminal},
+    jobs::{check_jobs, check_process, find_agent, has_terminal, is_interactive_shell},
     os::{inspect, shares_pid_namespace, signal},
     program::{ProgramPattern, is_launcher},
     sender::{Claim, trace},

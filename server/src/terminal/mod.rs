@@ -27,9 +27,9 @@ pub use self::{
     modes::RESET_MODES,
     output::{Chunk, Viewer},
     pty::{Child, Exit, Size, Spawn, keep_exit_codes},
-    screen::{Marks, PRIVATE_OSC, View},
+    screen::{Marks, View},
     shell::{Job, ShellIntegration},
-    typing::{Typed, Typing},
+    typing::Typing,
 };
 use self::{output::Backlog, screen::Screen};
 use crate::{
@@ -102,6 +102,7 @@ impl Terminal {
             loop {
                 self.input_queued.notified().await;
                 self.master.async_io(Interest::WRITABLE, |_| self.flush(&mut self.input.lock())).await.ok();
+                self.poke();
             }
         };
         tokio::select! { () = read => {}, () = write => {} }
@@ -138,6 +139,11 @@ impl Terminal {
     /// Types on a person's behalf.
     pub async fn type_keys(&self, keys: &[u8]) -> Result<()> {
         let _keyboard = self.keyboard.lock().await;
+        self.press(keys)
+    }
+
+    /// Types on a person's behalf, for a caller that holds the keyboard.
+    pub fn press(&self, keys: &[u8]) -> Result<()> {
         // Held across the write, so that the agent's reaction cannot be noted before its cause.
         let mut typing = self.typing.lock();
         self.enqueue(keys)?;
@@ -201,7 +207,7 @@ impl Terminal {
             size.apply_to(self.master.get_ref()).ok();
             output.screen.resize(size);
             output.backlog.cut();
-            self.activity.send_modify(|_| {});
+            self.poke();
         }
     }
 
@@ -215,6 +221,11 @@ impl Terminal {
 
     pub fn activity(&self) -> watch::Receiver<Activity> {
         self.activity.subscribe()
+    }
+
+    /// Wakes whoever waits on this terminal, because something they look at changed elsewhere.
+    pub fn poke(&self) {
+        self.activity.send_modify(|_| {});
     }
 
     pub fn latest_activity(&self) -> Activity {

@@ -14,7 +14,7 @@ use super::{
 use crate::text::clip;
 
 /// The private OSC by which the host's own scripts speak to it.
-pub const PRIVATE_OSC: &str = "7770";
+const PRIVATE_OSC: &str = "7770";
 const MAX_TITLE: usize = 1024;
 /// Keeps a reply under gRPC's usual 4 MiB.
 const MAX_TEXT: usize = 3 << 20;

@@ -13,6 +13,7 @@ enum Key {
     Escape,
     CtrlC,
     CtrlU,
+    CtrlZ,
     /// Brings back text that the host has not seen.
     Recall,
     Other,
@@ -20,15 +21,16 @@ enum Key {
     Report,
 }
 
-/// Counters only rise, so a reader can tell what was typed since it last looked.
+/// When each kind of key was last pressed, and what is left in the box.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Typed {
-    pub keys: u64,
     /// Esc and Ctrl-C.
-    pub interrupts: u64,
+    pub last_interrupt_at: Option<Instant>,
     /// Text and Enter: keys that can answer a question.
-    pub answers: u64,
+    pub last_answer_at: Option<Instant>,
+    pub last_suspend_at: Option<Instant>,
     pub last_key_at: Option<Instant>,
+    pub ends_in_enter: bool,
     /// Characters that seem to be in the box and unsent.
     pub draft: usize,
 }
@@ -40,6 +42,8 @@ pub struct Typing {
     after_enter: usize,
     is_command: bool,
     in_paste: bool,
+    /// A dialog is up, so keys go to it and not to the box.
+    pub answering: bool,
 }
 
 impl Typing {
@@ -67,22 +71,34 @@ impl Typing {
         (self.typed.draft, self.after_enter) = (0, 0);
     }
 
+    /// The box holds text of a length that the host cannot know.
+    pub fn assume_draft(&mut self) {
+        (self.typed.draft, self.after_enter, self.is_command) = (usize::MAX / 2, usize::MAX / 2, false);
+    }
+
     fn press(&mut self, key: Key, now: Instant) {
         let typed = &mut self.typed;
         if key == Key::Report {
             return;
         }
-        typed.keys += 1;
         typed.last_key_at = Some(now);
-        typed.interrupts += u64::from(matches!(key, Key::Escape | Key::CtrlC));
-        typed.answers += u64::from(matches!(key, Key::Text(_) | Key::Enter));
+        typed.ends_in_enter = key == Key::Enter;
+        match key {
+            Key::Escape | Key::CtrlC => typed.last_interrupt_at = Some(now),
+            Key::Text(_) | Key::Enter => typed.last_answer_at = Some(now),
+            Key::CtrlZ => typed.last_suspend_at = Some(now),
+            _ => {}
+        }
+        if self.answering {
+            return;
+        }
         match key {
             Key::Text(first) if typed.draft == 0 => {
                 self.is_command = matches!(first, '/' | '!');
                 (typed.draft, self.after_enter) = (1, 1);
             }
             Key::Text(_) => (typed.draft, self.after_enter) = (typed.draft + 1, self.after_enter + 1),
-            Key::Recall => (typed.draft, self.after_enter, self.is_command) = (usize::MAX / 2, usize::MAX / 2, false),
+            Key::Recall => self.assume_draft(),
             Key::Backspace => {
                 (typed.draft, self.after_enter) = (typed.draft.saturating_sub(1), self.after_enter.saturating_sub(1));
             }
@@ -90,7 +106,7 @@ impl Typing {
             Key::Enter if self.is_command => self.clear(),
             Key::Enter => self.after_enter = 0,
             Key::CtrlC | Key::CtrlU => self.clear(),
-            Key::Escape | Key::Other | Key::Report => {}
+            Key::Escape | Key::CtrlZ | Key::Other | Key::Report => {}
         }
     }
 }
@@ -120,6 +136,7 @@ fn plain_key(key: char) -> Key {
         '\x1b' => Key::Escape,
         '\x03' => Key::CtrlC,
         '\x15' => Key::CtrlU,
+        '\x1a' => Key::CtrlZ,
         '\x10' | '\x19' => Key::Recall,
         _ if key.is_control() => Key::Other,
         _ => Key::Text(key),
@@ -186,6 +203,8 @@ mod tests {
 
     #[test]
     fn escape_interrupts_in_every_spelling_but_an_arrow_does_not() {
-        assert_eq!(after("\x1b\x1b\x1b[27u\x03\x1b[27;5;99~\x1b[B").typed.interrupts, 5);
+        for (input, interrupts) in [("\x1b", true), ("\x1b[27u", true), ("\x1b[27;5;99~", true), ("\x1b[B", false)] {
+            assert_eq!(after(input).typed.last_interrupt_at.is_some(), interrupts, "{input:?}");
+        }
     }
 }

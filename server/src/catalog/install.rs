@@ -1,0 +1,196 @@
+//! Hooks that stay: for agents that take none per launch, and for external terminals.
+
+use std::{
+    fs, io,
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+};
+
+use serde_json::{Map, Value};
+
+use super::{Agent, Catalog};
+use crate::{
+    config::Config,
+    error::{Error, Result},
+    files::{read_text, write_atomically},
+    terminal::Environment,
+    text::shell_word,
+};
+
+const MAX_LINKS: usize = 40;
+/// Text that only our own hook commands hold.
+const HOOK_MARK: &str = "bin=${AGENTHOST_BIN:-";
+
+/// Adds agenthost's hooks to agents' own settings, and takes them out again.
+pub struct HookInstaller {
+    catalog: Catalog,
+    env: Environment,
+}
+
+/// A file's next contents. `None` removes it.
+struct Edit {
+    path: PathBuf,
+    contents: Option<String>,
+}
+
+impl HookInstaller {
+    pub fn new(config: Option<&Path>) -> Result<Self> {
+        Ok(Self { catalog: Config::load(config)?.catalog, env: Environment::of_host() })
+    }
+
+    /// The agents whose hooks can be installed.
+    pub fn agents(&self) -> Vec<String> {
+        self.catalog.agents().filter(|agent| agent.can_install()).map(|agent| agent.id.to_string()).collect()
+    }
+
+    /// Returns a sentence for each file. On an error no file has changed, unless writing itself failed.
+    pub fn install(&self, agent: &str, bin: &Path) -> Result<Vec<String>> {
+        let agent = self.installable(agent)?;
+        // Outside a tracked terminal, and after agenthost is removed, the hook must do nothing.
+        let bin = shell_word(&bin.to_string_lossy());
+        let bin = format!("{HOOK_MARK}{bin}}}; [ -n \"$AGENTHOST_TERMINAL_ID\" ] && [ -x \"$bin\" ] || exit 0; exec \"$bin\"");
+        let mut report = self.edit(agent, Some(&bin))?;
+        report.extend(agent.spec.install.note.clone());
+        Ok(report)
+    }
+
+    pub fn uninstall(&self, agent: &str) -> Result<Vec<String>> {
+        self.edit(self.installable(agent)?, None)
+    }
+
+    fn installable(&self, name: &str) -> Result<&Agent> {
+        let agent = self.catalog.agent_named(name)?;
+        match agent.can_install() {
+            true => Ok(agent),
+            false => Err(Error::invalid(format!("{name} has no hooks to install. Use one of {}.", self.agents().join(", ")))),
+        }
+    }
+
+    fn edit(&self, agent: &Agent, bin: Option<&str>) -> Result<Vec<String>> {
+        let mut edits = Vec::new();
+        for (name, template) in &agent.spec.install.merge {
+            let path = agent.installed_path(name, &self.env);
+            let before = read_settings(&path)?;
+            let mut after = before.clone();
+            remove_ours(&mut after);
+            if let Some(bin) = bin {
+                let ours = serde_json::from_str(&agent.render(template, bin)).unwrap_or_default();
+                add(&mut after, ours).map_err(|key| refused(&path, &format!("its {key:?} has an unexpected type")))?;
+            }
+            let contents = if after == before { read_raw(&path) } else { Some(format!("{:#}\n", Value::Object(after))) };
+            edits.push(Edit { path, contents });
+        }
+        for (name, template) in &agent.spec.install.files {
+            let contents = bin.map(|bin| agent.render(template, bin));
+            edits.push(Edit { path: agent.installed_path(name, &self.env), contents });
+        }
+        let save = |edit: Edit| {
+            let failed = |error| Error::invalid(format!("Could not write {}: {error}.", edit.path.display()));
+            Ok(format!("{} {}.", edit.save().map_err(failed)?, edit.path.display()))
+        };
+        edits.into_iter().map(save).collect()
+    }
+}
+
+impl Edit {
+    fn save(&self) -> io::Result<&'static str> {
+        if read_raw(&self.path) == self.contents {
+            return Ok("Nothing to change in");
+        }
+        let Some(contents) = &self.contents else {
+            fs::remove_file(&self.path)?;
+            // An agent may complain of an extension's empty folder.
+            let mut own_folders = self.path.ancestors().skip(1).take_while(|folder| folder.iter().any(|part| part == "agenthost"));
+            own_folders.all(|folder| fs::remove_dir(folder).is_ok());
+            return Ok("Removed");
+        };
+        let target = follow_links(&self.path);
+        let mode = target.metadata().map_or(0o600, |file| file.permissions().mode() & 0o777);
+        write_atomically(&target, contents.as_bytes(), mode)?;
+        Ok("Wrote")
+    }
+}
+
+impl Agent {
+    pub fn can_install(&self) -> bool {
+        !self.spec.install.merge.is_empty() || !self.spec.install.files.is_empty()
+    }
+
+    pub fn hooks_installed(&self, env: &Environment) -> bool {
+        let install = &self.spec.install;
+        let holds_ours = |name| read_raw(&self.installed_path(name, env)).is_some_and(|text| text.contains(HOOK_MARK));
+        self.can_install()
+            && install.files.keys().all(|name| self.installed_path(name, env).exists())
+            && install.merge.keys().map(String::as_str).all(holds_ours)
+    }
+
+    /// It takes hooks only by an install, and has none.
+    pub fn lacks_hooks(&self, env: &Environment) -> bool {
+        !self.has_shim() && self.can_install() && !self.hooks_installed(env)
+    }
+
+    fn installed_path(&self, name: &str, env: &Environment) -> PathBuf {
+        let moved = self.spec.install.folders.iter().find_map(|(variable, folder)| {
+            Some(Path::new(env.get(variable)?).join(Path::new(name).strip_prefix(folder).ok()?))
+        });
+        moved.unwrap_or_else(|| env.home().join(name))
+    }
+}
+
+fn read_raw(path: &Path) -> Option<String> {
+    fs::read_to_string(path).ok()
+}
+
+fn read_settings(path: &Path) -> Result<Map<String, Value>> {
+    match read_text(path) {
+        Ok(text) if text.trim().is_empty() => Ok(Map::new()),
+        Ok(text) => serde_json::from_str(&text).map_err(|error| refused(path, &format!("it is no JSON object ({error})"))),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Map::new()),
+        Err(error) => Err(refused(path, &format!("it cannot be read ({error})"))),
+    }
+}
+
+fn refused(path: &Path, why: &str) -> Error {
+    Error::invalid(format!("{} was left untouched, because {why}. Mend it and try again.", path.display()))
+}
+
+/// Also through a link whose target does not exist yet.
+fn follow_links(path: &Path) -> PathBuf {
+    let next = |link: &PathBuf| Some(link.parent()?.join(fs::read_link(link).ok()?));
+    std::iter::successors(Some(path.to_owned()), next).take(MAX_LINKS).last().unwrap_or_default()
+}
+
+/// Objects merge and lists grow. Returns the key at which the two do not fit.
+fn add(theirs: &mut Map<String, Value>, ours: Map<String, Value>) -> Result<(), String> {
+    for (key, value) in ours {
+        match (theirs.get_mut(&key), value) {
+            (Some(Value::Object(theirs)), Value::Object(ours)) => add(theirs, ours)?,
+            (Some(Value::Array(theirs)), Value::Array(ours)) => theirs.extend(ours),
+            (None | Some(Value::Null), value) => drop(theirs.insert(key, value)),
+            (Some(_), Value::Object(_) | Value::Array(_)) => return Err(key),
+            (Some(_), _) => {}
+        }
+    }
+    Ok(())
+}
+
+/// Takes out each of our hooks, and each list or group that this leaves empty.
+fn remove_ours(object: &mut Map<String, Value>) {
+    object.retain(|_, value| !prune(value));
+}
+
+/// Returns whether `value` should go.
+fn prune(value: &mut Value) -> bool {
+    match value {
+        Value::Array(items) if !items.is_empty() => {
+            items.retain_mut(|item| !prune(item));
+            items.is_empty()
+        }
+        Value::Object(fields) if fields.values().any(|field| field.as_str().is_some_and(|text| text.contains(HOOK_MARK))) => true,
+        Value::Object(fields) if !fields.is_empty() => {
+            remove_ours(fields);
+            fields.is_empty()
+        }
+        _ => false,
+    }
+}

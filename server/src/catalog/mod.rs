@@ -1,0 +1,181 @@
+//! The agents that the host knows, from their data files with the config file on top.
+
+mod install;
+mod locate;
+mod pattern;
+mod payload;
+mod shims;
+mod spec;
+mod transcript;
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use serde::Deserialize;
+
+pub use self::{
+    install::HookInstaller,
+    payload::{Meaningless, Told, parse_payload},
+    spec::*,
+};
+use crate::{
+    error::{Reason, Result},
+    ids::{AgentId, DefinitionId},
+    liveness::{ProgramPattern, is_launcher},
+    terminal::{Variables, View},
+    text::quoted,
+};
+
+const DEFAULT_LAUNCH_TIMEOUT: Duration = Duration::from_secs(10);
+const VOCABULARY: &str = "vocabulary";
+/// Each file of `agents/`, by its name.
+const DATA_FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/agents.rs"));
+
+#[derive(Debug)]
+pub struct Agent {
+    pub id: AgentId,
+    pub built_in: bool,
+    pub spec: AgentSpec,
+}
+
+/// A `[definitions."custom:…"]` table of the config file.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Definition {
+    pub agent: AgentId,
+    pub command: Option<String>,
+    #[serde(default)]
+    pub env: Variables,
+}
+
+#[derive(Debug)]
+pub struct Catalog {
+    agents: BTreeMap<AgentId, Arc<Agent>>,
+    definitions: BTreeMap<DefinitionId, Definition>,
+    vocabulary: AgentSpec,
+}
+
+impl Catalog {
+    /// `overrides` holds the config file's `[agents.*]` tables.
+    pub fn new(
+        mut overrides: BTreeMap<AgentId, toml::Table>,
+        definitions: BTreeMap<DefinitionId, Definition>,
+    ) -> Result<Self, String> {
+        let mut agents = BTreeMap::new();
+        let mut vocabulary = AgentSpec::default();
+        for (name, text) in DATA_FILES {
+            let broken = |error: toml::de::Error| format!("the built-in {name}.toml is broken: {error}");
+            if *name == VOCABULARY {
+                vocabulary = toml::from_str(text).map_err(broken)?;
+                continue;
+            }
+            let id = AgentId::new(name).map_err(|error| error.message)?;
+            let mut table = toml::from_str(text).map_err(broken)?;
+            merge(&mut table, overrides.remove(&id).unwrap_or_default());
+            agents.insert(id.clone(), Arc::new(Agent::new(id, true, table)?));
+        }
+        for (id, table) in overrides {
+            agents.insert(id.clone(), Arc::new(Agent::new(id, false, table)?));
+        }
+        let catalog = Self { agents, definitions, vocabulary };
+        for (id, definition) in &catalog.definitions {
+            if !id.is_custom() {
+                return Err(format!("[definitions.{id}] needs another name. Write [definitions.\"custom:{id}\"]."));
+            }
+            catalog.agent(&definition.agent).map_err(|error| format!("[definitions.\"{id}\"]: {error}"))?;
+        }
+        Ok(catalog)
+    }
+
+    pub fn agents(&self) -> impl Iterator<Item = &Arc<Agent>> {
+        self.agents.values()
+    }
+
+    pub fn agent(&self, id: &AgentId) -> Result<&Arc<Agent>> {
+        self.agents.get(id).ok_or_else(|| self.unknown_agent(id.as_str()))
+    }
+
+    pub fn agent_named(&self, name: &str) -> Result<&Arc<Agent>> {
+        match AgentId::new(name) {
+            Ok(id) => self.agent(&id),
+            Err(error) if name.is_empty() => Err(error),
+            Err(_) => Err(self.unknown_agent(name)),
+        }
+    }
+
+    fn unknown_agent(&self, name: &str) -> crate::error::Error {
+        let known: Vec<&str> = self.agents.keys().map(AgentId::as_str).collect();
+        Reason::UnknownAgent.because(format!(
+            "{} is not a known agent. Use one of {}, or add it to the config file.",
+            quoted(name),
+            known.join(", ")
+        ))
+    }
+
+    /// The config file's entry for `id`, if it has one. An id that belongs to another agent is an error.
+    pub fn definition(&self, agent: &AgentId, id: &DefinitionId) -> Result<Option<&Definition>> {
+        let definition = self.definitions.get(id);
+        let fits = match definition {
+            Some(definition) => definition.agent == *agent,
+            None => id.is_custom() || id.as_str() == agent.as_str(),
+        };
+        match fits {
+            true => Ok(definition),
+            false => Err(self.bad_definition(agent, id, "is no definition of")),
+        }
+    }
+
+    pub fn bad_definition(&self, agent: &AgentId, id: &DefinitionId, fault: &str) -> crate::error::Error {
+        let known: Vec<String> = self.definitions_of(agent).map(|id| id.to_string()).collect();
+        Reason::BadDefinition.because(format!(
+            "{} {fault} {agent}. Use one of {}, add it to the config file, or give a new `custom:<name>` an \
+             `initial_command`.",
+            quoted(id.as_str()),
+            known.join(", ")
+        ))
+    }
+
+    pub fn definitions_of(&self, agent: &AgentId) -> impl Iterator<Item = DefinitionId> {
+        let custom = self.definitions.iter().filter(move |(_, definition)| definition.agent == *agent);
+        std::iter::once(agent.into()).chain(custom.map(|(id, _)| id.clone()))
+    }
+}
+
+impl Agent {
+    fn new(id: AgentId, built_in: bool, table: toml::Table) -> Result<Self, String> {
+        let spec: AgentSpec = table.try_into().map_err(|error| format!("[agents.{id}]: {error}"))?;
+        if spec.command.trim().is_empty() || spec.command.contains('\0') {
+            return Err(format!("[agents.{id}] needs a `command`, such as command = \"{id}\"."));
+        }
+        let mut agent = Self { id, built_in, spec };
+        if agent.spec.process.is_empty() {
+            let program = agent.program().filter(|program| !is_launcher(program));
+            agent.spec.process.extend(program.map(|program| ProgramPattern::named(&program)));
+        }
+        if agent.spec.name.is_empty() {
+            agent.spec.name = agent.id.to_string();
+        }
+        if agent.spec.dialogs.is_empty() {
+            agent.spec.dialogs.push(Dialog::default());
+        }
+        agent.check_hook_files()?;
+        Ok(agent)
+    }
+
+    pub fn launch_timeout(&self) -> Duration {
+        self.spec.launch_timeout.unwrap_or(DEFAULT_LAUNCH_TIMEOUT)
+    }
+
+    pub fn blocker(&self, view: &View) -> Option<&Blocker> {
+        self.spec.blockers.iter().find(|blocker| blocker.when.holds(view))
+    }
+}
+
+/// Tables merge key by key. Any other value replaces the one below.
+fn merge(base: &mut toml::Table, over: toml::Table) {
+    for (key, value) in over {
+        match (base.get_mut(&key), value) {
+            (Some(toml::Value::Table(base)), toml::Value::Table(over)) => merge(base, over),
+            (_, value) => drop(base.insert(key, value)),
+        }
+    }
+}

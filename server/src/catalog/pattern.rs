@@ -1,0 +1,130 @@
+//! Conditions on a screen or a JSON value, as the data files write them.
+
+use std::{
+    borrow::Cow,
+    collections::BTreeMap,
+    sync::{Arc, OnceLock},
+};
+
+use regex::Regex;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::terminal::View;
+
+/// A regular expression. It is compiled on first use, since a host needs few of the catalog's.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Pattern(Arc<(String, OnceLock<Option<Regex>>)>);
+
+impl TryFrom<String> for Pattern {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        regex_syntax::parse(&text).map_err(|error| error.to_string())?;
+        Ok(Self(Arc::new((text, OnceLock::new()))))
+    }
+}
+
+impl Pattern {
+    fn regex(&self) -> Option<&Regex> {
+        let (text, compiled) = &*self.0;
+        let compile = || Regex::new(text).inspect_err(|error| tracing::warn!("{text} never matches: {error}")).ok();
+        compiled.get_or_init(compile).as_ref()
+    }
+
+    pub fn is_match(&self, text: &str) -> bool {
+        self.regex().is_some_and(|regex| regex.is_match(text))
+    }
+
+    /// The group named `detail` of the last match, on one line.
+    pub fn detail(&self, text: &str) -> Option<String> {
+        let found = self.regex()?.captures_iter(text).last()?.name("detail")?;
+        Some(found.as_str().split_whitespace().collect::<Vec<_>>().join(" "))
+    }
+}
+
+/// How a terminal must look. Every key that is set must hold.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Look {
+    title: Option<Pattern>,
+    not_title: Option<Pattern>,
+    screen: Option<Pattern>,
+    not_screen: Option<Pattern>,
+    bracketed_paste: Option<bool>,
+}
+
+impl Look {
+    pub fn holds(&self, view: &View) -> bool {
+        let is = |pattern: &Option<Pattern>, text: &str, wanted: bool| {
+            pattern.as_ref().is_none_or(|pattern| pattern.is_match(text) == wanted)
+        };
+        self.bracketed_paste.is_none_or(|wanted| wanted == view.bracketed_paste)
+            && is(&self.title, &view.title, true)
+            && is(&self.not_title, &view.title, false)
+            && is(&self.screen, &view.text, true)
+            && is(&self.not_screen, &view.text, false)
+    }
+
+    /// Whether a blank terminal would fail it, so that holding says that some program is up.
+    pub fn needs_output(&self) -> bool {
+        !self.holds(&View::default())
+    }
+
+    pub fn detail(&self, view: &View) -> Option<String> {
+        self.screen.as_ref()?.detail(&view.text)
+    }
+}
+
+/// JSON pointers, each with a pattern for its value. A value that is no string is matched as compact JSON.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(transparent)]
+pub struct Fields(BTreeMap<String, Pattern>);
+
+impl Fields {
+    pub fn all_match(&self, json: &Value) -> bool {
+        self.0.iter().all(|field| field_matches(json, field))
+    }
+
+    pub fn any_matches(&self, json: &Value) -> bool {
+        self.0.iter().any(|field| field_matches(json, field))
+    }
+}
+
+fn field_matches(json: &Value, (pointer, pattern): (&String, &Pattern)) -> bool {
+    lookup(json, pointer).is_some_and(|text| pattern.is_match(&text))
+}
+
+/// The text at a JSON pointer, in which `-1` is a list's last item.
+fn lookup<'a>(json: &'a Value, pointer: &str) -> Option<Cow<'a, str>> {
+    let found = pointer.split('/').skip(1).try_fold(json, |value, step| match value {
+        Value::Array(items) if step == "-1" => items.last(),
+        Value::Array(items) => items.get(step.parse::<usize>().ok()?),
+        _ => value.get(step),
+    });
+    match found? {
+        Value::Null => None,
+        Value::String(text) => Some(text.into()),
+        other => Some(other.to_string().into()),
+    }
+}
+
+/// Text with `{/json/pointer}` gaps.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(transparent)]
+pub struct Template(String);
+
+impl Template {
+    /// `None` unless every pointer has a non-empty value.
+    pub fn fill(&self, json: &Value) -> Option<String> {
+        let (mut rest, mut filled) = (self.0.as_str(), String::new());
+        while let Some(start) = rest.find("{/") {
+            let end = start + rest[start..].find('}')?;
+            filled += &rest[..start];
+            filled += &lookup(json, &rest[start + 1..end]).filter(|text| !text.is_empty())?;
+            rest = &rest[end + 1..];
+        }
+        Some(filled + rest)
+    }
+}

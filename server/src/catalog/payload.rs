@@ -1,0 +1,139 @@
+//! Turns an agent's event and payload into a hook.
+
+use std::{hash::{DefaultHasher, Hash, Hasher}, sync::LazyLock};
+
+use regex::{Captures, Regex};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{
+    Agent, Catalog,
+    pattern::{Fields, Template},
+};
+use crate::{
+    bindings::{Hook, Signal},
+    ids::SessionId,
+    text::{clip, quoted},
+};
+
+const MAX_DETAIL: usize = 2048;
+const MAX_NAME: usize = 256;
+const MAX_PATH: usize = 4096;
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct EventRule {
+    names: Vec<String>,
+    #[serde(default)]
+    when: Fields,
+    #[serde(default)]
+    unless: Fields,
+    #[serde(default)]
+    means: Signal,
+    /// Why the event says nothing of the agent.
+    ignore: Option<String>,
+}
+
+impl EventRule {
+    fn covers(&self, name: &str, payload: &Value) -> bool {
+        fn letters(name: &str) -> impl Iterator<Item = char> {
+            name.chars().filter(|letter| letter.is_alphanumeric()).map(|letter| letter.to_ascii_lowercase())
+        }
+        let name = name.strip_prefix("EVENT_TYPE_").unwrap_or(name);
+        self.names.iter().any(|known| letters(known).eq(letters(name)))
+            && self.when.all_match(payload)
+            && !self.unless.any_matches(payload)
+    }
+}
+
+/// Where a payload keeps each field. An agent's list replaces the common one.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct PayloadFields {
+    event: Option<Vec<Template>>,
+    session: Option<Vec<Template>>,
+    cwd: Option<Vec<Template>>,
+    subagent: Option<Vec<Template>>,
+    turn: Option<Vec<Template>>,
+    tool: Option<Vec<Template>>,
+    question: Option<Vec<Template>>,
+    failure: Option<Vec<Template>>,
+    prompt: Option<Vec<Template>>,
+    reply: Option<Vec<Template>>,
+    transcript: Option<Vec<Template>>,
+}
+
+/// An event as a caller told it. What it sets outranks the payload.
+#[derive(Debug, Clone, Default)]
+pub struct Told {
+    pub event: Option<String>,
+    pub session: Option<SessionId>,
+    pub prompt: Option<String>,
+    pub reply: Option<String>,
+    pub payload: Value,
+}
+
+/// An event that says nothing of the agent.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Meaningless {
+    pub name: String,
+    pub because: String,
+}
+
+impl Catalog {
+    pub fn interpret(&self, agent: Option<&Agent>, told: Told) -> Result<Hook, Meaningless> {
+        let Told { event, session, prompt, reply, payload } = told;
+        let field = |pick: fn(&PayloadFields) -> &Option<Vec<Template>>| {
+            let own = agent.and_then(|agent| pick(&agent.spec.payload).as_ref());
+            own.or(pick(&self.vocabulary.payload).as_ref())?.iter().find_map(|template| template.fill(&payload))
+        };
+        let name = clip(&event.or_else(|| field(|fields| &fields.event)).unwrap_or_default(), MAX_NAME);
+        let meaningless = |because: String| Meaningless { name: name.clone(), because };
+        let mut rules = agent.into_iter().flat_map(|agent| &agent.spec.events).chain(&self.vocabulary.events);
+        let rule = rules.find(|rule| rule.covers(&name, &payload)).ok_or_else(|| match name.as_str() {
+            "" => meaningless("its payload names no event".into()),
+            _ => meaningless(format!("{} is not a known event", quoted(&name))),
+        })?;
+        if let Some(because) = &rule.ignore {
+            return Err(meaningless(because.clone()));
+        }
+        let session = match session {
+            Some(session) => Some(session),
+            None => SessionId::optional(&field(|fields| &fields.session).unwrap_or_default())
+                .map_err(|error| meaningless(error.message))?,
+        };
+        let detail = match rule.means {
+            Signal::Question => prompt.clone().or_else(|| field(|fields| &fields.question)),
+            Signal::Failed => reply.clone().or_else(|| field(|fields| &fields.failure)),
+            _ => None,
+        };
+        let path = |path: Option<String>| path.filter(|path| path.starts_with('/') && path.len() <= MAX_PATH);
+        Ok(Hook {
+            signal: rule.means,
+            session,
+            cwd: path(field(|fields| &fields.cwd)).map(Into::into),
+            subagent: field(|fields| &fields.subagent).map(|id| clip(&id, MAX_NAME)),
+            turn: field(|fields| &fields.turn).map(|id| clip(&id, MAX_NAME)),
+            tool: field(|fields| &fields.tool).map(|tool| {
+                let mut hasher = DefaultHasher::new();
+                tool.hash(&mut hasher);
+                hasher.finish()
+            }),
+            detail: detail.map(|detail| clip(&detail, MAX_DETAIL)),
+            prompt: prompt.or_else(|| field(|fields| &fields.prompt)),
+            reply: reply.or_else(|| field(|fields| &fields.reply)),
+            transcript: path(field(|fields| &fields.transcript)),
+            name,
+            ..Hook::default()
+        })
+    }
+}
+
+/// JavaScript agents that cut a string can leave half a surrogate pair, which strict JSON refuses.
+pub fn parse_payload(text: &str) -> serde_json::Result<Value> {
+    static ESCAPES: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i)\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})").expect("a valid pattern")
+    });
+    let mend = |escape: &Captures| if escape.get(1).is_some() { "\u{fffd}".to_owned() } else { escape[0].to_owned() };
+    serde_json::from_str(text).or_else(|_| serde_json::from_str(&ESCAPES.replace_all(text, mend)))
+}

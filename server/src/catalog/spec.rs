@@ -1,0 +1,235 @@
+//! An agent's data file. The config file overrides any key of it.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use serde::Deserialize;
+
+use super::{
+    pattern::{Fields, Look, Pattern, Template},
+    payload::{EventRule, PayloadFields},
+};
+use crate::{
+    bindings::{AgentState, Step},
+    liveness::ProgramPattern,
+    terminal::View,
+};
+
+const ENTER: &str = "\r";
+const ESCAPE: &str = "\x1b";
+const CTRL_U: &str = "\x15";
+/// Stands for the caller's words among a dialog's keys.
+pub const TEXT_STEP: &str = "{text}";
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct AgentSpec {
+    pub name: String,
+    pub command: String,
+    /// Appended to the command to resume the conversation whose id is `$1`.
+    pub resume: Option<String>,
+    #[serde(with = "humantime_serde")]
+    pub launch_timeout: Option<Duration>,
+    pub tested_version: String,
+    pub reports: Vec<String>,
+    /// What its process is called. Unset: the command's program.
+    pub process: Vec<ProgramPattern>,
+    /// Its processes that serve several terminals, and so outlive one.
+    pub daemons: Vec<ProgramPattern>,
+    /// Variables that say "you run under this agent". A trailing `*` matches any rest.
+    pub marks: Vec<String>,
+    pub hooks: Hooks,
+    pub install: Install,
+    pub ready: Ready,
+    pub blockers: Vec<Blocker>,
+    pub events: Vec<EventRule>,
+    pub payload: PayloadFields,
+    pub rules: Vec<Rule>,
+    pub input: Input,
+    pub dialogs: Vec<Dialog>,
+    /// Its group `detail` finds a failure's reason on screen, for an agent whose hook gives none.
+    pub failure_on_screen: Option<Pattern>,
+    pub transcript: Option<Transcript>,
+}
+
+/// How the agent gets its hooks.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Hooks {
+    /// The program that the shim stands in for. Unset: the agent's id.
+    pub program: Option<String>,
+    /// Shell code that adds the hooks to `"$@"` or the environment. `$files` is the folder of `files`.
+    pub shim: Option<String>,
+    pub files: BTreeMap<String, String>,
+    /// `{hooks}` in a file is a JSON object with `entry` under each of these names.
+    pub events: Vec<String>,
+    pub entry: String,
+    /// Added to the hook's command line. `{event}` is the event's name.
+    pub arguments: String,
+}
+
+/// What `agenthost hooks install` writes, by path under the home folder.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Install {
+    /// JSON that is merged into a file of the user's.
+    pub merge: BTreeMap<String, String>,
+    /// Files that are wholly ours.
+    pub files: BTreeMap<String, String>,
+    /// A variable that moves a folder, such as `CODEX_HOME` for `.codex`.
+    pub folders: BTreeMap<String, String>,
+    /// Said after an install, such as a step that is left to the user.
+    pub note: Option<String>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Ready {
+    /// The agent must have sent a hook.
+    pub hook: bool,
+    pub when: Look,
+    #[serde(with = "humantime_serde")]
+    pub hold: Duration,
+}
+
+impl Default for Ready {
+    fn default() -> Self {
+        Self { hook: true, when: Look::default(), hold: Duration::ZERO }
+    }
+}
+
+/// A start-up screen that needs a person.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Blocker {
+    pub kind: BlockerKind,
+    pub when: Look,
+    /// Says yes to a trust question.
+    #[serde(default)]
+    pub accept: Vec<KeyStep>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum BlockerKind {
+    Trust,
+    Login,
+    Hooks,
+    Setup,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(untagged, deny_unknown_fields)]
+pub enum KeyStep {
+    Once(String),
+    /// Pressed again and again until the screen looks so, and not at all if it already does.
+    Until { keys: String, until: Look },
+}
+
+fn keys(steps: &[&str]) -> Vec<KeyStep> {
+    steps.iter().map(|step| KeyStep::Once((*step).to_owned())).collect()
+}
+
+/// A step on which the agent's hooks are silent.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Rule {
+    pub from: Vec<AgentState>,
+    pub to: Step,
+    /// What must have been typed since the agent entered its state.
+    pub after: Option<KeyKind>,
+    #[serde(default)]
+    pub when: Look,
+    /// How long the screen must look so. It gives a hook that is on its way the first word.
+    #[serde(default, with = "humantime_serde")]
+    pub hold: Duration,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum KeyKind {
+    /// Esc or Ctrl-C.
+    Interrupt,
+    /// Text or Enter.
+    Answer,
+    Key,
+}
+
+/// How to type a prompt.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Input {
+    /// The input box takes a prompt: no dialog is up and no turn is winding down.
+    pub ready: Look,
+    pub empty_box: Option<Look>,
+    /// Empties the input box.
+    pub clear: Vec<KeyStep>,
+    pub interrupt: Vec<KeyStep>,
+    /// First characters that would make a prompt a command.
+    pub command_prefixes: String,
+    /// Put after a prompt, so that its last word opens no completion menu.
+    pub pad: String,
+    /// From the paste showing on screen to Enter. Zero sends Enter at once.
+    #[serde(with = "humantime_serde")]
+    pub enter_delay: Duration,
+    #[serde(with = "humantime_serde")]
+    pub submit_timeout: Duration,
+}
+
+impl Default for Input {
+    fn default() -> Self {
+        Self {
+            ready: Look::default(),
+            empty_box: None,
+            clear: keys(&[CTRL_U]),
+            interrupt: keys(&[ESCAPE]),
+            command_prefixes: "/!".into(),
+            pad: String::new(),
+            enter_delay: Duration::ZERO,
+            submit_timeout: Duration::from_secs(15),
+        }
+    }
+}
+
+impl Input {
+    /// `None` when the screen cannot tell.
+    pub fn box_is_empty(&self, view: &View) -> Option<bool> {
+        self.empty_box.as_ref().map(|look| look.holds(view))
+    }
+}
+
+/// The keys of one kind of question. An empty list means that it takes no such response.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Dialog {
+    pub when: Look,
+    pub approve: Vec<KeyStep>,
+    pub deny: Vec<KeyStep>,
+    pub answer: Vec<KeyStep>,
+    /// How long after the question the dialog starts to take keys.
+    #[serde(with = "humantime_serde")]
+    pub delay: Duration,
+}
+
+impl Default for Dialog {
+    fn default() -> Self {
+        Self { when: Look::default(), approve: keys(&[ENTER]), deny: keys(&[ESCAPE]), answer: keys(&[TEXT_STEP, ENTER]), delay: Duration::ZERO }
+    }
+}
+
+/// Reads the reply from a file of JSON lines, for an agent whose hook lacks it.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Transcript {
+    /// The text of a line that holds a prompt.
+    pub prompt: Line,
+    /// The text of a line that holds a turn's final message.
+    pub reply: Line,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Line {
+    pub when: Fields,
+    pub unless: Fields,
+    pub text: Vec<Template>,
+}

@@ -1,0 +1,66 @@
+//! The config file.
+
+use std::{
+    collections::BTreeMap,
+    io,
+    path::{Path, PathBuf},
+};
+
+use serde::Deserialize;
+
+use crate::{
+    catalog::{AgentSpec, Catalog, Definition},
+    error::{Error, Result},
+    files::read_text,
+    ids::{AgentId, DefinitionId},
+    limits::Limits,
+    terminal::DisposalConfig,
+};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File<A> {
+    #[serde(default = "BTreeMap::new")]
+    agents: BTreeMap<AgentId, A>,
+    #[serde(default)]
+    definitions: BTreeMap<DefinitionId, Definition>,
+    #[serde(default)]
+    limits: Limits,
+    #[serde(default)]
+    disposal: DisposalConfig,
+}
+
+#[derive(Debug)]
+pub struct Config {
+    pub catalog: Catalog,
+    pub limits: Limits,
+    pub disposal: DisposalConfig,
+}
+
+impl Config {
+    /// A file that is named must exist. The default one need not.
+    pub fn load(named: Option<&Path>) -> Result<Self> {
+        let path = named.map(Path::to_owned).or_else(default_path).unwrap_or_default();
+        let text = match read_text(&path) {
+            Ok(text) => text,
+            Err(error) if error.kind() == io::ErrorKind::NotFound && named.is_none() => String::new(),
+            Err(error) => {
+                let path = path.display();
+                return Err(Error::invalid(format!("The config file {path} cannot be read: {error}. Name a UTF-8 file.")));
+            }
+        };
+        Self::parse(&text).map_err(|fault| Error::invalid(format!("Mend the config file {}: {fault}", path.display())))
+    }
+
+    pub fn parse(text: &str) -> Result<Self, String> {
+        // Read twice: with types, for errors that name the line, and as tables, to lay over the built-in ones.
+        toml::from_str::<File<AgentSpec>>(text).map_err(|error| error.to_string())?;
+        let file: File<toml::Table> = toml::from_str(text).map_err(|error| error.to_string())?;
+        Ok(Self { catalog: Catalog::new(file.agents, file.definitions)?, limits: file.limits, disposal: file.disposal })
+    }
+}
+
+fn default_path() -> Option<PathBuf> {
+    let chosen = std::env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
+    Some(chosen.or_else(|| Some(std::env::home_dir()?.join(".config")))?.join("agenthost/config.toml"))
+}

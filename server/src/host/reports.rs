@@ -1,0 +1,95 @@
+//! From a reported event to evidence: what it means, who sent it and whose it is.
+
+use super::{Host, Kind};
+use crate::{
+    bindings::{Evidence, Sender, Signal, Verdict},
+    catalog::{Meaningless, Told},
+    error::Result,
+    ids::{DefinitionId, TerminalId, WorkspaceId},
+    liveness::{self, Claim},
+    text::quoted,
+};
+
+pub struct Report {
+    pub terminal: TerminalId,
+    pub workspace: Option<WorkspaceId>,
+    pub agent: Option<String>,
+    pub definition: Option<DefinitionId>,
+    pub launch_token: Option<String>,
+    pub replay: bool,
+    pub told: Told,
+    pub claim: Claim,
+}
+
+impl Host {
+    pub async fn report(&self, report: Report) -> Result<Verdict> {
+        let Report { terminal: named, workspace, agent, definition, launch_token, replay, told, claim } = report;
+        let (hosted, external_root, bound_agent) = {
+            let state = self.lock();
+            let entry = state.terminals.get(&named);
+            if let Some((entry, workspace)) = entry.filter(|entry| entry.hosted().is_none()).zip(workspace.as_ref()) {
+                entry.check_workspace(&named, workspace)?;
+            }
+            let bound_agent = state.bindings.map().get(&named).map(|binding| binding.agent.clone());
+            (entry.and_then(|entry| entry.hosted().cloned()), entry.and_then(|entry| entry.root()), bound_agent)
+        };
+        // A quick agent's hook can overtake the return of its own spawn.
+        let terminal = match hosted {
+            Some(hosted) => hosted.wait_open().await.ok(),
+            None => None,
+        };
+
+        let ignore = |name: &str, because: String| {
+            self.lock().note(&named, "hook", quoted(name), Err(because.clone()));
+            Ok(Err(because))
+        };
+        let told_agent = match agent.map(|name| self.catalog.agent_named(&name)).transpose() {
+            Ok(agent) => agent,
+            Err(error) => return ignore(told.event.as_deref().unwrap_or("an event"), error.message),
+        };
+        let agent = told_agent.or_else(|| self.catalog.agent(bound_agent.as_ref()?).ok());
+        let mut hook = match self.catalog.interpret(agent.map(|agent| &**agent), told) {
+            Ok(hook) => hook,
+            Err(Meaningless { name, because }) => return ignore(&name, because),
+        };
+        hook.agent = told_agent.map(|agent| agent.id.clone());
+        (hook.definition, hook.launch_token, hook.replay) = (definition, launch_token, replay);
+        let root = terminal.as_ref().map(|terminal| terminal.root).or(external_root);
+        hook.sender = match root.is_none() && named.is_host_made() && claim.hook.is_some() {
+            // A daemon can outlive the terminal whose environment it has.
+            true => Sender::Outside,
+            false => liveness::trace(claim, root, agent.map_or(&[], |agent| &agent.spec.process)),
+        };
+        if hook.signal == Signal::Failed
+            && let Some((pattern, terminal)) = agent.and_then(|agent| agent.spec.failure_on_screen.as_ref()).zip(terminal.as_ref())
+        {
+            terminal.catch_up();
+            hook.detail = hook.detail.or_else(|| pattern.detail(&terminal.view(0).text));
+        }
+        // A marker that was printed before this hook must count before it.
+        let markers = terminal.filter(|_| hook.launch_token.is_some()).map(|terminal| {
+            terminal.catch_up();
+            terminal.latest_activity().marks.commands_ended
+        });
+
+        let mut state = self.lock();
+        state.take_markers(&named, markers.unwrap_or(0));
+        if let Some(owner) = state.bindings.reroute(&named, &hook) {
+            state.note(&named, "hook", hook.describe(), Err(format!("its session is bound in {}", quoted(owner.as_str()))));
+            hook.sender = Sender::Outside;
+            return Ok(state.apply(&owner, Evidence::Hook(hook.into())));
+        }
+        if !state.terminals.contains_key(&named) {
+            let Some(workspace) = workspace.filter(|_| !named.is_host_made()) else {
+                let because = match named.is_host_made() {
+                    true => "the terminal is closed",
+                    false => "the terminal is unknown; pass `workspace_id`, or call RegisterTerminal first",
+                };
+                state.note(&named, "hook", hook.describe(), Err(because.into()));
+                return Ok(Err(because.into()));
+            };
+            state.open(&named, &workspace, Kind::External { root: None, transient: true }, None)?;
+        }
+        Ok(state.apply(&named, Evidence::Hook(hook.into())))
+    }
+}

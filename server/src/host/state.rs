@@ -1,0 +1,207 @@
+//! Everything that changes together, under the host's one lock.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::{Arc, Weak},
+    time::{Instant, SystemTime},
+};
+
+use hashlink::LruCache;
+use tokio::sync::oneshot;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{Host, Hosted};
+use crate::{
+    bindings::{AgentState, Authority, Binding, Bindings, FeedSizes, ProcessId, RemovalReason, TerminalFacts},
+    error::{Error, Reason, Result},
+    ids::{TerminalId, WorkspaceId, random_hex},
+    launch::Launch,
+    limits::Limits,
+    terminal::Chunk,
+    text::quoted,
+    turns::{Lane, Ledger},
+};
+
+/// How many closed terminals keep their last screen for a viewer that comes late.
+const FINAL_OUTPUTS: usize = 64;
+
+pub struct State {
+    pub(super) host: Weak<Host>,
+    limits: Limits,
+    pub bindings: Bindings,
+    pub terminals: HashMap<TerminalId, Entry>,
+    /// No longer open, but their processes are not all gone.
+    pub(super) closing: HashMap<TerminalId, Arc<Hosted>>,
+    pub(super) final_outputs: LruCache<TerminalId, Vec<Chunk>>,
+    pub(super) workspaces: BTreeMap<WorkspaceId, BTreeMap<u64, TerminalId>>,
+    pub launches: HashMap<WorkspaceId, Vec<Arc<Launch>>>,
+    pub turns: Ledger,
+    pub(super) stopping: bool,
+    opened: u64,
+}
+
+/// An open terminal.
+pub struct Entry {
+    pub workspace: WorkspaceId,
+    pub created_at: SystemTime,
+    pub kind: Kind,
+    /// When its agent entered its state, or took its latest prompt.
+    pub phase_since: Instant,
+    /// When it was last handed to a caller.
+    pub handed_out_at: Instant,
+    /// Its launch has not succeeded yet.
+    pub launching: bool,
+    pub lane: Lane,
+    pub waiters: Vec<Waiter>,
+    pub(super) order: u64,
+    pub(super) markers_seen: u64,
+    pub(super) agent_watch: Option<AbortOnDropHandle<()>>,
+}
+
+pub enum Kind {
+    Hosted(Arc<Hosted>),
+    External {
+        root: Option<(ProcessId, AbortOnDropHandle<()>)>,
+        /// A hook registered it, and it lasts as long as its binding.
+        transient: bool,
+    },
+}
+
+/// A WaitForState call.
+pub struct Waiter {
+    pub states: Vec<AgentState>,
+    pub answer: oneshot::Sender<Result<Arc<Binding>, RemovalReason>>,
+}
+
+impl Entry {
+    pub fn hosted(&self) -> Option<&Arc<Hosted>> {
+        match &self.kind {
+            Kind::Hosted(hosted) => Some(hosted),
+            Kind::External { .. } => None,
+        }
+    }
+
+    pub fn root(&self) -> Option<ProcessId> {
+        match &self.kind {
+            Kind::Hosted(hosted) => hosted.terminal().map(|terminal| terminal.root),
+            Kind::External { root, .. } => root.as_ref().map(|(root, _)| *root),
+        }
+    }
+}
+
+impl State {
+    pub(super) fn new(host: Weak<Host>, limits: Limits) -> Self {
+        Self {
+            host,
+            limits,
+            bindings: Bindings::new(random_hex(6), FeedSizes::default(), limits.resumable_sessions),
+            terminals: HashMap::new(),
+            closing: HashMap::new(),
+            final_outputs: LruCache::new(FINAL_OUTPUTS),
+            workspaces: BTreeMap::new(),
+            launches: HashMap::new(),
+            turns: Ledger::new(limits),
+            stopping: false,
+            opened: 0,
+        }
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.stopping
+    }
+
+    pub fn entry(&self, id: &TerminalId) -> Result<&Entry> {
+        self.terminals.get(id).ok_or_else(|| not_found(id))
+    }
+
+    pub fn entry_mut(&mut self, id: &TerminalId) -> Result<&mut Entry> {
+        self.terminals.get_mut(id).ok_or_else(|| not_found(id))
+    }
+
+    pub fn hosted(&self, id: &TerminalId) -> Result<Arc<Hosted>> {
+        self.entry(id)?.hosted().cloned().ok_or_else(|| {
+            Reason::ExternalTerminal.because(format!(
+                "Terminal {} belongs to another program, so the host cannot read it or type in it. Use that program.",
+                quoted(id.as_str())
+            ))
+        })
+    }
+
+    pub(super) fn open(
+        &mut self,
+        id: &TerminalId,
+        workspace: &WorkspaceId,
+        kind: Kind,
+        authority: Option<Authority>,
+    ) -> Result<&mut Entry> {
+        self.check_room(workspace)?;
+        self.opened += 1;
+        let now = Instant::now();
+        let entry = Entry {
+            workspace: workspace.clone(),
+            created_at: SystemTime::now(),
+            kind,
+            phase_since: now,
+            handed_out_at: now,
+            launching: false,
+            lane: Lane::default(),
+            waiters: Vec::new(),
+            order: self.opened,
+            markers_seen: 0,
+            agent_watch: None,
+        };
+        let cwd = entry.hosted().map(|hosted| hosted.cwd.clone());
+        let facts = TerminalFacts { workspace: workspace.clone(), external: cwd.is_none(), cwd, authority };
+        self.bindings.open(id.clone(), facts);
+        self.workspaces.entry(workspace.clone()).or_default().insert(entry.order, id.clone());
+        Ok(self.terminals.entry(id.clone()).insert_entry(entry).into_mut())
+    }
+
+    fn check_room(&self, workspace: &WorkspaceId) -> Result<()> {
+        let Limits { terminals, terminals_per_workspace, .. } = self.limits;
+        if self.stopping {
+            return Err(Error::stopping());
+        }
+        if self.terminals.len() >= terminals {
+            return Err(Error::limit("The host has too many terminals.", "terminals", terminals));
+        }
+        if self.workspaces.get(workspace).map_or(0, BTreeMap::len) >= terminals_per_workspace {
+            let what = "The workspace has too many terminals.";
+            return Err(Error::limit(what, "terminals_per_workspace", terminals_per_workspace));
+        }
+        Ok(())
+    }
+
+    /// Takes a terminal out of every reader's sight in one step. A hosted one is returned, and ends its
+    /// processes from here on.
+    pub fn close(&mut self, id: &TerminalId, reason: RemovalReason) -> Option<Arc<Hosted>> {
+        if !self.terminals.contains_key(id) {
+            return self.closing.get(id).cloned();
+        }
+        let effects = self.bindings.close(id, reason, SystemTime::now());
+        self.run(id, effects);
+        let entry = self.terminals.remove(id)?;
+        if let Some(terminals) = self.workspaces.get_mut(&entry.workspace) {
+            terminals.remove(&entry.order);
+            if terminals.is_empty() {
+                self.workspaces.remove(&entry.workspace);
+            }
+        }
+        let Kind::Hosted(hosted) = entry.kind else { return None };
+        hosted.closing.set(reason).ok();
+        self.closing.insert(id.clone(), hosted.clone());
+        Some(hosted)
+    }
+
+    pub(super) fn close_if_transient_and_unbound(&mut self, id: &TerminalId) {
+        let is_transient = |entry: &Entry| matches!(entry.kind, Kind::External { transient: true, .. });
+        if self.terminals.get(id).is_some_and(is_transient) && self.bindings.map().get(id).is_none() {
+            self.close(id, RemovalReason::TerminalExited);
+        }
+    }
+}
+
+pub(super) fn not_found(id: &TerminalId) -> Error {
+    Reason::TerminalNotFound
+        .because(format!("No open terminal has the id {}. ListTerminals shows those that are.", quoted(id.as_str())))
+}

@@ -1,0 +1,128 @@
+//! GetOrCreate: reuse a live agent, join a launch in flight, or start exactly one.
+
+mod plan;
+mod readiness;
+
+use std::{sync::Arc, time::Instant};
+
+use tokio::sync::SetOnce;
+use tracing::Instrument;
+
+use self::plan::Terms;
+pub use self::plan::{LaunchRequest, Wanted};
+use crate::{
+    bindings::{AgentState, Binding, Evidence, Finding, KeyFilter, ProcessId, Stamp},
+    error::{Error, Result},
+    host::{Host, Hosted, Plan, State},
+    liveness,
+};
+
+/// A launch in flight. It belongs to the host, and goes on when its callers give up.
+pub struct Launch {
+    pub wanted: Wanted,
+    pub hosted: Arc<Hosted>,
+    stamp: Stamp,
+    outcome: SetOnce<Result<Arc<Binding>>>,
+}
+
+enum Found {
+    Live(Arc<Binding>, Option<ProcessId>),
+    Launching(Arc<Launch>),
+    Started(Arc<Launch>),
+}
+
+impl Host {
+    /// Returns the binding, and whether this call launched it.
+    pub async fn get_or_create(self: &Arc<Self>, request: LaunchRequest) -> Result<(Arc<Binding>, bool)> {
+        request.check(self)?;
+        let mut passed_over = Vec::new();
+        loop {
+            let known = self.lock().find(&request, &passed_over);
+            let found = match known {
+                Some(found) => found,
+                None => {
+                    // Planning reads the disk, so it is done outside the lock, and the search is then repeated.
+                    let planned = request.plan(self);
+                    let mut state = self.lock();
+                    match state.find(&request, &passed_over) {
+                        Some(found) => found,
+                        None => Found::Started(self.begin_launch(&mut state, &request.wanted, planned?)?),
+                    }
+                }
+            };
+            match found {
+                // The exit watch is a moment behind the kill, and nothing tells of an outside SIGSTOP.
+                Found::Live(binding, process) => match process.map(|process| (process, liveness::check_process(process))) {
+                    Some((process, Finding::Gone)) => self.lock().process_exited(&binding.terminal, process),
+                    Some((_, Finding::Stopped)) => {
+                        self.lock().apply(&binding.terminal, Evidence::JobMayHaveChanged).ok();
+                        passed_over.push(binding);
+                    }
+                    _ => return Ok((binding, false)),
+                },
+                Found::Launching(launch) => {
+                    // One that failed before this call came is not this call's failure.
+                    let doomed = launch.hosted.closing.initialized();
+                    let outcome = launch.outcome.wait().await;
+                    if !doomed {
+                        return Ok((outcome.clone()?, false));
+                    }
+                }
+                Found::Started(launch) => return Ok((launch.outcome.wait().await.clone()?, true)),
+            }
+        }
+    }
+
+    fn begin_launch(self: &Arc<Self>, state: &mut State, wanted: &Wanted, (plan, terms): (Plan, Terms)) -> Result<Arc<Launch>> {
+        if state.launches.values().map(Vec::len).sum::<usize>() >= self.limits.launches {
+            return Err(Error::limit("Too many launches are in flight.", "launches", self.limits.launches));
+        }
+        let hosted = self.start(state, plan)?;
+        state.entry_mut(&hosted.id)?.launching = true;
+        let span = tracing::info_span!(parent: None, "launch", agent = %wanted.agent, terminal = %hosted.id);
+        let launch = Arc::new(Launch { wanted: wanted.clone(), hosted, stamp: terms.stamp.clone(), outcome: SetOnce::new() });
+        state.launches.entry(wanted.workspace.clone()).or_default().push(launch.clone());
+        tokio::spawn(self.clone().run_launch(launch.clone(), terms).instrument(span));
+        Ok(launch)
+    }
+}
+
+impl State {
+    fn find(&mut self, request: &LaunchRequest, passed_over: &[Arc<Binding>]) -> Option<Found> {
+        let wanted = &request.wanted;
+        let key = KeyFilter::Exactly(wanted.reuse_key.clone());
+        let usable = |binding: &&Arc<Binding>| {
+            binding.has_definition(wanted.definition.as_ref())
+                && (wanted.session.is_none() || wanted.session == binding.session)
+                && binding.state != AgentState::Suspended
+                && (request.include_external || !binding.external)
+                && self.terminals.get(&binding.terminal).is_some_and(|entry| !entry.launching)
+                && !passed_over.iter().any(|passed| passed.terminal == binding.terminal)
+        };
+        if let Some(binding) = self.bindings.map().latest_first(&wanted.workspace, &wanted.agent, key).find(usable) {
+            let process = self.bindings.bound(&binding.terminal)?.process;
+            self.terminals.get_mut(&binding.terminal)?.handed_out_at = Instant::now();
+            return Some(Found::Live(binding.clone(), process));
+        }
+        let matches = |launch: &&Arc<Launch>| {
+            (&launch.stamp.agent, &launch.stamp.reuse_key) == (&wanted.agent, &wanted.reuse_key)
+                && wanted.definition.as_ref().is_none_or(|definition| *definition == launch.stamp.definition)
+                && (wanted.session.is_none() || wanted.session == launch.stamp.resumed)
+        };
+        self.launches.get(&wanted.workspace)?.iter().find(matches).cloned().map(Found::Launching)
+    }
+
+    /// In the step that makes a successful launch's binding reusable, so that no call falls between the two.
+    fn end_launch(&mut self, launch: &Arc<Launch>, outcome: Result<Arc<Binding>>) {
+        if let Some(launches) = self.launches.get_mut(&launch.wanted.workspace) {
+            launches.retain(|other| !Arc::ptr_eq(other, launch));
+            if launches.is_empty() {
+                self.launches.remove(&launch.wanted.workspace);
+            }
+        }
+        if let Some(entry) = self.terminals.get_mut(&launch.hosted.id) {
+            entry.launching = false;
+        }
+        launch.outcome.set(outcome).ok();
+    }
+}

@@ -1,0 +1,310 @@
+//! AgentService.
+
+use agenthost_proto::v1::{self as pb, agent_service_server::AgentService};
+use futures_util::{Stream, StreamExt, stream};
+use tonic::{Request, Response};
+
+use super::{
+    Api, Reply, Streamed,
+    convert::{self, non_empty, positive_span, span, text_of},
+    unix::local_pid,
+};
+use crate::{
+    bindings::{Change, Message, Scope, Update},
+    catalog::{Agent, Told, parse_payload},
+    error::{Error, Result},
+    host::Report,
+    ids::{AgentId, DefinitionId, RequestId, ReuseKey, SessionId, TerminalId, TurnId, WorkspaceId},
+    launch::{LaunchRequest, Wanted},
+    liveness::Claim,
+    turns::{self, PromptRequest},
+};
+
+/// The updates that both watch responses share, as the given `change` type.
+macro_rules! shared_change {
+    ($change:ty, $update:expr) => {{
+        type Wire = $change;
+        match $update {
+            Update::Snapshot(workspace, bindings) => Some(Wire::Snapshot(pb::Snapshot {
+                workspace_id: workspace.to_string(),
+                bindings: bindings.iter().map(convert::binding).collect(),
+            })),
+            Update::Change(Change::Upserted(binding)) => Some(Wire::Upserted(convert::binding(&binding))),
+            Update::Change(Change::Removed(binding, reason)) => Some(Wire::Removed(pb::Removed {
+                binding: Some(convert::binding(&binding)),
+                reason: pb::RemovalReason::from(reason).into(),
+            })),
+            Update::Heartbeat => Some(Wire::Heartbeat(pb::Heartbeat {})),
+            Update::Reset | Update::Synced => None,
+        }
+    }};
+}
+
+impl Api {
+    fn known_agent(&self, name: &str) -> Result<AgentId> {
+        Ok(self.host.catalog.agent_named(name)?.id.clone())
+    }
+
+    fn watch(&self, scope: Scope, cursor: &str) -> Result<impl Stream<Item = Message> + use<>> {
+        Ok(stream::unfold(self.host.watch(scope, cursor)?, async |mut watcher| Some((watcher.next().await?, watcher))))
+    }
+
+    fn describe(&self, agent: &Agent) -> pb::Agent {
+        let env = &self.host.environment;
+        let hooks = match (agent.has_shim(), agent.can_install()) {
+            (true, _) => pb::HookSetup::PerLaunch,
+            (false, true) => pb::HookSetup::Install,
+            (false, false) => pb::HookSetup::Own,
+        };
+        pb::Agent {
+            agent_id: agent.id.to_string(),
+            installed: agent.is_installed(env),
+            name: agent.spec.name.clone(),
+            command: agent.spec.command.clone(),
+            path: agent.locate(env).unwrap_or_default().to_string_lossy().into(),
+            built_in: agent.built_in,
+            definition_ids: self.host.catalog.definitions_of(&agent.id).map(|id| id.to_string()).collect(),
+            launch_timeout: agent.launch_timeout().try_into().ok(),
+            tested_version: agent.spec.tested_version.clone(),
+            reports: agent.spec.reports.clone(),
+            hooks: hooks.into(),
+            hooks_missing: agent.lacks_hooks(env),
+        }
+    }
+}
+
+#[tonic::async_trait]
+impl AgentService for Api {
+    type WatchWorkspaceStream = Streamed<pb::WatchWorkspaceResponse>;
+    type WatchAllWorkspacesStream = Streamed<pb::WatchAllWorkspacesResponse>;
+
+    async fn list_by_workspace(&self, request: Request<pb::ListByWorkspaceRequest>) -> Reply<pb::ListByWorkspaceResponse> {
+        let request = request.into_inner();
+        let workspace = WorkspaceId::new(&request.workspace_id)?;
+        let agent = non_empty(request.agent_id).map(|name| self.known_agent(&name)).transpose()?;
+        let (bindings, cursor) = self.host.list(workspace, agent.as_ref(), DefinitionId::optional(&request.definition_id)?.as_ref());
+        Ok(Response::new(pb::ListByWorkspaceResponse { bindings: bindings.iter().map(convert::binding).collect(), cursor }))
+    }
+
+    async fn find_active(&self, request: Request<pb::FindActiveRequest>) -> Reply<pb::FindActiveResponse> {
+        let request = request.into_inner();
+        let binding = self.host.find_active(
+            &WorkspaceId::new(&request.workspace_id)?,
+            &self.known_agent(&request.agent_id)?,
+            DefinitionId::optional(&request.definition_id)?.as_ref(),
+            ReuseKey::optional(&request.reuse_key)?,
+        );
+        Ok(Response::new(pb::FindActiveResponse { binding: binding.as_ref().map(convert::binding) }))
+    }
+
+    async fn get_or_create(&self, request: Request<pb::GetOrCreateRequest>) -> Reply<pb::GetOrCreateResponse> {
+        let request = request.into_inner();
+        let request = LaunchRequest {
+            wanted: Wanted {
+                workspace: WorkspaceId::new(&request.workspace_id)?,
+                agent: self.known_agent(&request.agent_id)?,
+                definition: DefinitionId::optional(&request.definition_id)?,
+                reuse_key: ReuseKey::optional(&request.reuse_key)?,
+                session: SessionId::optional(&request.resume_session_id)?,
+            },
+            include_external: request.include_external,
+            command: convert::command("initial_command", request.initial_command)?,
+            cwd: non_empty(request.cwd),
+            env: convert::variables(request.env)?,
+            timeout: positive_span("timeout", request.timeout)?,
+            keep_shell: request.keep_shell,
+            trust_workspace: request.trust_workspace,
+            idle_timeout: positive_span("idle_timeout", request.idle_timeout)?,
+        };
+        let (binding, created) = self.host.get_or_create(request).await?;
+        Ok(Response::new(pb::GetOrCreateResponse { binding: Some(convert::binding(&binding)), created }))
+    }
+
+    async fn watch_workspace(&self, request: Request<pb::WatchWorkspaceRequest>) -> Reply<Self::WatchWorkspaceStream> {
+        let request = request.into_inner();
+        let messages = self.watch(Scope::Workspace(WorkspaceId::new(&request.workspace_id)?), &request.cursor)?;
+        self.stream(messages.map(|Message { cursor, update }| pb::WatchWorkspaceResponse {
+            cursor,
+            change: shared_change!(pb::watch_workspace_response::Change, update),
+        }))
+    }
+
+    async fn watch_all_workspaces(&self, request: Request<pb::WatchAllWorkspacesRequest>) -> Reply<Self::WatchAllWorkspacesStream> {
+        use pb::watch_all_workspaces_response::Change as AllChange;
+        self.stream(self.watch(Scope::All, &request.get_ref().cursor)?.map(|Message { cursor, update }| {
+            let change = match update {
+                Update::Reset => Some(AllChange::Reset(pb::Reset {})),
+                Update::Synced => Some(AllChange::Synced(pb::Synced {})),
+                update => shared_change!(AllChange, update),
+            };
+            pb::WatchAllWorkspacesResponse { cursor, change }
+        }))
+    }
+
+    async fn report_event(&self, request: Request<pb::ReportEventRequest>) -> Reply<pb::ReportEventResponse> {
+        let peer = (request.get_ref().from_hook || request.get_ref().pid > 0).then(|| local_pid(&request)).flatten();
+        let verdict = self.host.report(report(request.into_inner(), peer)?).await?;
+        Ok(Response::new(pb::ReportEventResponse { applied: verdict.is_ok(), ignored_because: verdict.err().unwrap_or_default() }))
+    }
+
+    async fn list_agents(&self, _: Request<pb::ListAgentsRequest>) -> Reply<pb::ListAgentsResponse> {
+        Ok(Response::new(pb::ListAgentsResponse { agents: self.host.catalog.agents().map(|agent| self.describe(agent)).collect() }))
+    }
+
+    async fn list_workspaces(&self, request: Request<pb::ListWorkspacesRequest>) -> Reply<pb::ListWorkspacesResponse> {
+        let request = request.into_inner();
+        let size = convert::page_size(request.page_size)?;
+        let after = WorkspaceId::optional(&request.page_token)
+            .map_err(|_| Error::invalid("`page_token` is not from this call. Pass the previous `next_page_token`."))?;
+        let mut page = self.host.workspaces_after(after.as_ref(), size + 1);
+        let next_page_token = if page.len() > size { page[size - 1].id.to_string() } else { String::new() };
+        page.truncate(size);
+        let workspaces = page.into_iter().map(|workspace| pb::Workspace {
+            workspace_id: workspace.id.to_string(),
+            terminals: workspace.terminals as u32,
+            bindings: workspace.bindings as u32,
+        });
+        Ok(Response::new(pb::ListWorkspacesResponse { workspaces: workspaces.collect(), next_page_token }))
+    }
+
+    async fn close_workspace(&self, request: Request<pb::CloseWorkspaceRequest>) -> Reply<pb::CloseWorkspaceResponse> {
+        let closed = self.host.close_workspace(&WorkspaceId::new(&request.get_ref().workspace_id)?).await?;
+        Ok(Response::new(pb::CloseWorkspaceResponse { terminals_closed: closed as u32 }))
+    }
+
+    async fn clear_binding(&self, request: Request<pb::ClearBindingRequest>) -> Reply<pb::ClearBindingResponse> {
+        let cleared = self.host.clear_binding(&TerminalId::new(&request.get_ref().terminal_id)?)?;
+        Ok(Response::new(pb::ClearBindingResponse { cleared }))
+    }
+
+    async fn explain(&self, request: Request<pb::ExplainRequest>) -> Reply<pb::ExplainResponse> {
+        let explanation = self.host.explain(&TerminalId::new(&request.get_ref().terminal_id)?)?;
+        let entries = explanation.entries.into_iter().map(|entry| pb::ExplainEntry {
+            at: Some(entry.at.into()),
+            source: entry.source.into(),
+            evidence: entry.evidence,
+            applied: entry.verdict.is_ok(),
+            reason: entry.verdict.unwrap_or_else(|ignored| ignored),
+            count: entry.count,
+        });
+        Ok(Response::new(pb::ExplainResponse {
+            binding: explanation.binding.as_ref().map(convert::binding),
+            entries: entries.collect(),
+            hints: explanation.hints,
+        }))
+    }
+
+    async fn list_resumable(&self, request: Request<pb::ListResumableRequest>) -> Reply<pb::ListResumableResponse> {
+        let workspace = WorkspaceId::new(&request.get_ref().workspace_id)?;
+        let sessions = self.host.lock().bindings.resumable(&workspace);
+        let sessions = sessions.into_iter().map(|ended| pb::ResumableSession {
+            agent_id: ended.agent.to_string(),
+            agent_session_id: ended.session.to_string(),
+            definition_id: text_of(&ended.definition),
+            cwd: text_of(&ended.cwd),
+            ended_at: Some(ended.ended_at.into()),
+            reason: pb::RemovalReason::from(ended.reason).into(),
+        });
+        Ok(Response::new(pb::ListResumableResponse { sessions: sessions.collect() }))
+    }
+
+    async fn prompt(&self, request: Request<pb::PromptRequest>) -> Reply<pb::PromptResponse> {
+        let request = request.into_inner();
+        let timeout = span("timeout", request.timeout)?;
+        let turn = self.host.prompt(PromptRequest {
+            terminal: TerminalId::new(&request.terminal_id)?,
+            text: request.text,
+            request_id: RequestId::optional(&request.request_id)?,
+            queue_timeout: positive_span("queue_timeout", request.queue_timeout)?,
+            refuse_if_busy: request.refuse_if_busy,
+            as_command: request.as_command,
+            session: SessionId::optional(&request.agent_session_id)?,
+        })?;
+        let progress = if request.wait { self.host.wait_for_turn(&turn, timeout).await? } else { turn.progress() };
+        Ok(Response::new(pb::PromptResponse { turn: convert::turn(&turn, progress) }))
+    }
+
+    async fn wait_for_turn(&self, request: Request<pb::WaitForTurnRequest>) -> Reply<pb::WaitForTurnResponse> {
+        let request = request.into_inner();
+        let turn = self.host.turn(&TurnId::new(&request.turn_id)?)?;
+        let progress = self.host.wait_for_turn(&turn, span("timeout", request.timeout)?).await?;
+        Ok(Response::new(pb::WaitForTurnResponse { turn: convert::turn(&turn, progress) }))
+    }
+
+    async fn wait_for_state(&self, request: Request<pb::WaitForStateRequest>) -> Reply<pb::WaitForStateResponse> {
+        let request = request.into_inner();
+        let terminal = TerminalId::new(&request.terminal_id)?;
+        let states = request.states.into_iter().map(convert::agent_state).collect::<Result<Vec<_>>>()?;
+        if states.is_empty() {
+            return Err(Error::invalid("`states` is required. Name at least one, such as AGENT_STATE_IDLE.").into());
+        }
+        let binding = self.host.wait_for_state(&terminal, states, span("timeout", request.timeout)?).await?;
+        Ok(Response::new(pb::WaitForStateResponse { binding: Some(convert::binding(&binding)) }))
+    }
+
+    async fn cancel_turn(&self, request: Request<pb::CancelTurnRequest>) -> Reply<pb::CancelTurnResponse> {
+        let turn = self.host.turn(&TurnId::new(&request.get_ref().turn_id)?)?;
+        let progress = self.host.cancel_turn(&turn).await?;
+        Ok(Response::new(pb::CancelTurnResponse { turn: convert::turn(&turn, progress) }))
+    }
+
+    async fn respond(&self, request: Request<pb::RespondRequest>) -> Reply<pb::RespondResponse> {
+        use pb::respond_request::Response as Wire;
+        let request = request.into_inner();
+        let terminal = TerminalId::new(&request.terminal_id)?;
+        let response = match request.response {
+            Some(Wire::Approve(_)) => turns::Response::Approve,
+            Some(Wire::Deny(_)) => turns::Response::Deny,
+            Some(Wire::Text(text)) if !text.trim().is_empty() => turns::Response::Text(text),
+            _ => return Err(Error::invalid("A response is required. Set `approve`, `deny` or a non-empty `text`.").into()),
+        };
+        if request.question_id.is_empty() {
+            return Err(Error::invalid("`question_id` is required. Take it from the binding or the turn.").into());
+        }
+        let host = self.host.clone();
+        to_the_end(async move { host.respond(&terminal, &request.question_id, response).await }).await?;
+        Ok(Response::new(pb::RespondResponse {}))
+    }
+
+    async fn interrupt(&self, request: Request<pb::InterruptRequest>) -> Reply<pb::InterruptResponse> {
+        let (host, terminal) = (self.host.clone(), TerminalId::new(&request.get_ref().terminal_id)?);
+        to_the_end(async move { host.interrupt(&terminal).await }).await?;
+        Ok(Response::new(pb::InterruptResponse {}))
+    }
+}
+
+/// Runs `work` even if the caller hangs up, for work that must not stop half-way.
+pub(super) async fn to_the_end<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
+    tokio::spawn(work).await.unwrap_or_else(|_| Err(Error::stopping()))
+}
+
+/// `peer` is the caller's pid, where its pids count.
+fn report(request: pb::ReportEventRequest, peer: Option<i32>) -> Result<Report> {
+    let payload = match request.payload.trim_start_matches('\u{feff}').trim() {
+        "" if request.event.is_empty() => return Err(Error::invalid("`event` is required. Name one, such as \"Attached\".")),
+        "" => serde_json::Value::Null,
+        // A named event still counts when its payload is broken.
+        text => match parse_payload(text) {
+            Err(error) if request.event.is_empty() => {
+                return Err(Error::invalid(format!("`payload` is not JSON: {error}. Mend it, or set `event`.")));
+            }
+            parsed => parsed.unwrap_or_default(),
+        },
+    };
+    Ok(Report {
+        terminal: TerminalId::new(&request.terminal_id)?,
+        workspace: WorkspaceId::optional(&request.workspace_id)?,
+        agent: non_empty(request.agent_id),
+        definition: DefinitionId::optional(&request.definition_id)?,
+        launch_token: non_empty(request.launch_id),
+        replay: request.replay,
+        claim: Claim { agent: peer.map(|_| request.pid).filter(|pid| *pid > 0), hook: peer.filter(|_| request.from_hook) },
+        told: Told {
+            event: non_empty(request.event),
+            session: SessionId::optional(&request.agent_session_id)?,
+            prompt: non_empty(request.prompt),
+            reply: non_empty(request.reply),
+            payload,
+        },
+    })
+}

@@ -1,0 +1,113 @@
+//! Between the host's own types and protobuf's.
+
+use std::{sync::Arc, time::Duration};
+
+use agenthost_proto::v1 as pb;
+
+use crate::{
+    bindings::{AgentState, Binding, EventType, RemovalReason, TurnStatus},
+    error::{Error, Result},
+    terminal::Variables,
+    turns::{Progress, Turn},
+};
+
+/// Far enough for any use, and near enough that adding it to a clock cannot overflow.
+const LONGEST_SPAN: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+
+macro_rules! same_variants {
+    ($name:ident: $($variant:ident),*) => {
+        impl From<$name> for pb::$name {
+            fn from(value: $name) -> Self {
+                match value { $($name::$variant => Self::$variant),* }
+            }
+        }
+    };
+}
+
+same_variants!(EventType: Attached, Start, PermissionRequest, Stop, Failed, Detached);
+same_variants!(AgentState: Idle, Working, Waiting, Failed, Suspended);
+same_variants!(RemovalReason: Detached, ProcessExited, ShellReturned, TerminalExited, TerminalDisposed, Cleared, CommandEnded);
+same_variants!(TurnStatus: Queued, Running, Waiting, Completed, Interrupted, Failed, AgentExited, NotDelivered);
+
+pub fn agent_state(number: i32) -> Result<AgentState> {
+    use AgentState::*;
+    let known = [Idle, Working, Waiting, Failed, Suspended].into_iter().find(|state| pb::AgentState::from(*state) as i32 == number);
+    known.ok_or_else(|| Error::invalid(format!("`states` holds {number}, which is no state. Use one such as AGENT_STATE_IDLE.")))
+}
+
+pub fn text_of(value: &Option<impl ToString>) -> String {
+    value.as_ref().map(ToString::to_string).unwrap_or_default()
+}
+
+/// An empty string means unset.
+pub fn non_empty(text: String) -> Option<String> {
+    Some(text).filter(|text| !text.is_empty())
+}
+
+pub fn command(field: &str, text: String) -> Result<Option<String>> {
+    match text.contains('\0') {
+        true => Err(Error::invalid(format!("`{field}` holds a NUL character. Remove it."))),
+        false => Ok(non_empty(text)),
+    }
+}
+
+pub fn variables(env: std::collections::HashMap<String, String>) -> Result<Variables> {
+    env.into_iter().collect::<std::collections::BTreeMap<_, _>>().try_into()
+}
+
+pub fn span(field: &str, span: Option<prost_types::Duration>) -> Result<Option<Duration>> {
+    let convert = |span: prost_types::Duration| match Duration::try_from(span) {
+        Ok(span) => Ok(span.min(LONGEST_SPAN)),
+        Err(_) => Err(Error::invalid(format!("`{field}` is negative. Use a positive span, or leave it out."))),
+    };
+    span.map(convert).transpose()
+}
+
+/// For a span that would make no sense as zero, which then means unset.
+pub fn positive_span(field: &str, given: Option<prost_types::Duration>) -> Result<Option<Duration>> {
+    Ok(span(field, given)?.filter(|span| !span.is_zero()))
+}
+
+/// How many items a page holds.
+pub fn page_size(asked: i32) -> Result<usize> {
+    match asked {
+        ..0 => Err(Error::invalid("`page_size` is negative. Use 1 to 1,000, or leave it out.")),
+        0 => Ok(100),
+        _ => Ok(asked.min(1000) as usize),
+    }
+}
+
+pub fn binding(binding: &Arc<Binding>) -> pb::Binding {
+    pb::Binding {
+        terminal_id: binding.terminal.to_string(),
+        workspace_id: binding.workspace.to_string(),
+        agent_id: binding.agent.to_string(),
+        agent_session_id: text_of(&binding.session),
+        definition_id: text_of(&binding.definition),
+        started_at: Some(binding.started_at.into()),
+        last_event_at: Some(binding.last_event_at.into()),
+        last_event_type: pb::EventType::from(binding.last_event).into(),
+        state: pb::AgentState::from(binding.state).into(),
+        state_since: Some(binding.state_since.into()),
+        cwd: text_of(&binding.cwd),
+        detail: binding.detail.clone(),
+        question_id: text_of(&binding.question_id),
+        turns_finished: binding.turns_finished,
+        last_turn_status: binding.last_turn_status.map(pb::TurnStatus::from).unwrap_or_default().into(),
+        pid: binding.pid.unwrap_or(0),
+        launched: binding.launched,
+        external: binding.external,
+        reuse_key: text_of(&binding.reuse_key),
+    }
+}
+
+pub fn turn(turn: &Turn, progress: Progress) -> Option<pb::Turn> {
+    Some(pb::Turn {
+        turn_id: turn.id.to_string(),
+        terminal_id: turn.terminal.to_string(),
+        status: pb::TurnStatus::from(progress.status).into(),
+        reply: progress.reply.to_string(),
+        detail: progress.detail,
+        question_id: progress.question_id.unwrap_or_default(),
+    })
+}

@@ -1,0 +1,119 @@
+//! The gRPC services: thin adapters, and the only code in this crate that knows protobuf types.
+
+mod access;
+mod agents;
+mod authority;
+mod convert;
+mod hosts;
+mod status;
+mod tcp;
+mod terminals;
+mod unix;
+
+use std::{net::SocketAddr, pin::Pin, sync::Arc, time::Duration};
+
+use agenthost_proto::v1::{
+    agent_service_server::AgentServiceServer, host_service_server::HostServiceServer,
+    terminal_service_server::TerminalServiceServer,
+};
+use futures_util::{Stream, StreamExt};
+use tokio::net::UnixListener;
+use tokio_util::sync::CancellationToken;
+use tonic::{Response, Status, service::Routes, transport::Server};
+use tonic_health::ServingStatus;
+use tower::util::MapResponseLayer;
+
+pub use self::tcp::TcpOptions;
+use self::tcp::TcpListener;
+use crate::{
+    error::Error,
+    host::Host,
+    serve::{OrExplain, ServeError},
+};
+
+/// How long a client that does not read gets to take its last messages.
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(1);
+
+type Reply<T> = Result<Response<T>, Status>;
+type Streamed<T> = Pin<Box<dyn Stream<Item = Result<T, Status>> + Send>>;
+
+/// Implements every service.
+#[derive(Clone)]
+struct Api {
+    host: Arc<Host>,
+    listen: Option<SocketAddr>,
+}
+
+/// Serves until the host has finished.
+pub async fn run(host: Arc<Host>, unix: UnixListener, tcp: Option<TcpListener>) -> Result<(), ServeError> {
+    let routes = routes(Api { host: host.clone(), listen: tcp.as_ref().map(|tcp| tcp.address) }).await?;
+    let limit = host.limits.message_bytes;
+    let server = Server::builder().layer(MapResponseLayer::new(move |response| status::name_size_limit(response, limit)));
+    let finished = || host.finished.clone().cancelled_owned();
+
+    let over_unix = server.clone().add_routes(routes.clone()).serve_with_incoming_shutdown(unix::incoming(unix), finished());
+    let over_tcp = async {
+        let Some(tcp) = tcp else { return Ok(()) };
+        let server = server.clone().http2_keepalive_interval(Some(tcp::KEEPALIVE)).layer(access::RequireToken::new(&tcp.token));
+        let mut server = match tcp.tls {
+            Some(tls) => server.tls_config(tls)?,
+            None => server,
+        };
+        server.add_routes(routes.clone()).serve_with_incoming_shutdown(tcp::incoming(tcp.listener), finished()).await
+    };
+    tokio::select! {
+        served = async { tokio::try_join!(over_unix, over_tcp) } => served.map(drop).or_explain("serve on", &host.paths.socket, ""),
+        () = async { finished().await; tokio::time::sleep(SHUTDOWN_GRACE).await } => Ok(()),
+    }
+}
+
+async fn routes(api: Api) -> Result<Routes, ServeError> {
+    let (health, health_service) = tonic_health::server::health_reporter();
+    let reflection = || {
+        tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(agenthost_proto::FILE_DESCRIPTOR_SET)
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+    };
+    let mut routes = Routes::new(health_service)
+        .add_service(reflection().build_v1().or_explain("read", "the API's descriptors", "")?)
+        .add_service(reflection().build_v1alpha().or_explain("read", "the API's descriptors", "")?);
+    let mut names = vec![""];
+    macro_rules! add {
+        ($($server:ident),*) => {$(
+            routes = routes.add_service($server::new(api.clone()).max_decoding_message_size(api.host.limits.message_bytes));
+            names.push(<$server<Api> as tonic::server::NamedService>::NAME);
+        )*};
+    }
+    add!(AgentServiceServer, TerminalServiceServer, HostServiceServer);
+    for name in &names {
+        health.set_service_status(name, ServingStatus::Serving).await;
+    }
+    tokio::spawn(async move {
+        api.host.finished.cancelled().await;
+        for name in names {
+            health.set_service_status(name, ServingStatus::NotServing).await;
+        }
+    });
+    Ok(routes.prepare())
+}
+
+impl Api {
+    /// Sends `messages` until they end. If the host finishes first, the stream ends with UNAVAILABLE.
+    fn stream<T: Send + 'static>(&self, messages: impl Stream<Item = T> + Send + 'static) -> Reply<Streamed<T>> {
+        let step = |source: Option<(Pin<Box<_>>, CancellationToken)>| async move {
+            let (mut messages, finished) = source?;
+            // The pause lets the last messages through, which the scheduler may have put off.
+            let cut = async {
+                finished.cancelled().await;
+                tokio::time::sleep(SHUTDOWN_GRACE / 100).await;
+            };
+            tokio::select! {
+                biased;
+                message = StreamExt::next(&mut messages) => Some((Ok(message?), Some((messages, finished.clone())))),
+                () = cut => Some((Err(Error::stopping().into()), None)),
+            }
+        };
+        let source = Some((Box::pin(messages), self.host.finished.clone()));
+        Ok(Response::new(Box::pin(futures_util::stream::unfold(source, step))))
+    }
+}

@@ -1,0 +1,91 @@
+//! The TCP listener: its address, its token and its TLS.
+
+use std::{
+    io,
+    net::SocketAddr,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use futures_util::{Stream, stream};
+use tokio::net::TcpStream;
+use tonic::transport::{Identity, Server, ServerTlsConfig};
+
+use super::unix::ACCEPT_PAUSE;
+use crate::{
+    files::{read_text, stage},
+    ids::random_hex,
+    serve::{OrExplain, ServeError},
+};
+
+/// How often a quiet peer is pinged, so that a dead one's streams end.
+pub(super) const KEEPALIVE: Duration = Duration::from_secs(30);
+
+#[derive(Debug, Clone)]
+pub struct TcpOptions {
+    /// `host:port`.
+    pub address: String,
+    /// Made on first use. `None` is `token` in the state folder.
+    pub token_file: Option<PathBuf>,
+    /// The certificate chain and its key, both PEM.
+    pub tls: Option<(PathBuf, PathBuf)>,
+    /// Allows an address off loopback without TLS.
+    pub allow_plaintext: bool,
+}
+
+pub struct TcpListener {
+    pub address: SocketAddr,
+    pub(super) listener: tokio::net::TcpListener,
+    pub(super) token: String,
+    pub(super) tls: Option<ServerTlsConfig>,
+}
+
+impl TcpOptions {
+    pub(crate) async fn bind(&self, state_dir: &Path) -> Result<TcpListener, ServeError> {
+        const OTHER_ADDRESS: &str = "Pass --listen a free address, such as 127.0.0.1:7770.";
+        let addresses: Vec<_> = tokio::net::lookup_host(&self.address).await.or_explain("resolve", &self.address, OTHER_ADDRESS)?.collect();
+        if self.tls.is_none() && !self.allow_plaintext && !addresses.iter().all(|address| address.ip().is_loopback()) {
+            let fix = "Pass --tls-cert and --tls-key, or --allow-plaintext if something else protects the network.";
+            return Err("off loopback the token would travel in the clear").or_explain("listen on", &self.address, fix);
+        }
+        let tls = self.tls.as_ref().map(|(certificate, key)| load_tls(certificate, key)).transpose()?;
+        let token_file = self.token_file.clone().unwrap_or_else(|| state_dir.join("token"));
+        let token = load_token(&token_file).or_explain("use the token file", &token_file, "Delete it to get a new token.")?;
+        let listener = tokio::net::TcpListener::bind(&*addresses).await.or_explain("listen on", &self.address, OTHER_ADDRESS)?;
+        let address = listener.local_addr().or_explain("listen on", &self.address, OTHER_ADDRESS)?;
+        Ok(TcpListener { address, listener, token, tls })
+    }
+}
+
+fn load_tls(certificate: &Path, key: &Path) -> Result<ServerTlsConfig, ServeError> {
+    const FIX: &str = "Pass a PEM certificate chain and its PEM key.";
+    let read = |path| read_text(path).or_explain("read", path, FIX);
+    let tls = ServerTlsConfig::new().identity(Identity::from_pem(read(certificate)?, read(key)?));
+    let cause = |error: tonic::transport::Error| std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string);
+    Server::builder().tls_config(tls.clone()).map_err(cause).or_explain("use for TLS", (certificate, key), FIX)?;
+    Ok(tls)
+}
+
+fn load_token(path: &Path) -> io::Result<String> {
+    if !path.exists() {
+        // Whoever loses a race to make it reads the winner's.
+        stage(path, format!("{}\n", random_hex(32)).as_bytes(), 0o600)?.persist_noclobber(path).ok();
+    }
+    let token = read_text(path)?.trim().to_owned();
+    match !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic() || byte == b' ') {
+        true => Ok(token),
+        false => Err(io::Error::other("it must hold one line of printable ASCII")),
+    }
+}
+
+pub(super) fn incoming(listener: tokio::net::TcpListener) -> impl Stream<Item = io::Result<TcpStream>> {
+    stream::unfold(listener, async |listener| {
+        loop {
+            match listener.accept().await {
+                Ok((stream, _)) if stream.set_nodelay(true).is_ok() => return Some((Ok(stream), listener)),
+                Ok(_) => {}
+                Err(_) => tokio::time::sleep(ACCEPT_PAUSE).await,
+            }
+        }
+    })
+}

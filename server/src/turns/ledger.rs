@@ -1,0 +1,152 @@
+//! Every turn that a caller can still ask about.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use tokio::sync::watch;
+
+use crate::{
+    bindings::TurnStatus,
+    error::{Reason, Result},
+    ids::{RequestId, TerminalId, TurnId, WorkspaceId},
+    limits::Limits,
+    text::quoted,
+};
+
+const KEPT_FOR: Duration = Duration::from_secs(24 * 3600);
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Progress {
+    pub status: TurnStatus,
+    pub reply: Arc<str>,
+    pub detail: String,
+    pub question_id: Option<String>,
+}
+
+#[derive(Debug)]
+pub struct Turn {
+    pub id: TurnId,
+    pub terminal: TerminalId,
+    workspace: WorkspaceId,
+    request: Option<RequestId>,
+    fingerprint: u64,
+    progress: watch::Sender<Progress>,
+}
+
+impl Turn {
+    pub fn progress(&self) -> Progress {
+        self.progress.borrow().clone()
+    }
+
+    pub async fn wait_until(&self, is_enough: impl FnMut(&Progress) -> bool) -> Progress {
+        let mut progress = self.progress.subscribe();
+        progress.wait_for(is_enough).await.map_or_else(|_| self.progress(), |progress| progress.clone())
+    }
+
+    /// For a turn that goes on. [`Ledger::end`] ends one.
+    pub(super) fn update(&self, status: TurnStatus, detail: &str, question_id: Option<&String>) {
+        self.progress.send_if_modified(|progress| {
+            let same = (progress.status, &*progress.detail, progress.question_id.as_ref()) == (status, detail, question_id);
+            if !same && !progress.status.is_final() {
+                (progress.status, progress.detail, progress.question_id) = (status, detail.to_owned(), question_id.cloned());
+            }
+            !same
+        });
+    }
+}
+
+pub struct Ledger {
+    limits: Limits,
+    turns: HashMap<TurnId, Arc<Turn>>,
+    requests: HashMap<(WorkspaceId, RequestId), Arc<Turn>>,
+    /// The workspace of each terminal that has turns here, and how many it has.
+    terminals: HashMap<TerminalId, (WorkspaceId, usize)>,
+    /// Oldest first.
+    ended: VecDeque<(SystemTime, Arc<Turn>)>,
+    reply_bytes: usize,
+}
+
+impl Ledger {
+    pub fn new(limits: Limits) -> Self {
+        Self {
+            limits,
+            turns: HashMap::new(),
+            requests: HashMap::new(),
+            terminals: HashMap::new(),
+            ended: VecDeque::new(),
+            reply_bytes: 0,
+        }
+    }
+
+    pub fn get(&self, id: &TurnId) -> Result<Arc<Turn>> {
+        self.turns.get(id).cloned().ok_or_else(|| {
+            let id = quoted(id.as_str());
+            Reason::TurnNotFound.because(format!("No turn has the id {id}. Use one from Prompt; they are kept for a day."))
+        })
+    }
+
+    pub(super) fn workspace_of(&self, terminal: &TerminalId) -> Option<&WorkspaceId> {
+        self.terminals.get(terminal).map(|(workspace, _)| workspace)
+    }
+
+    pub(super) fn repeated(&self, workspace: &WorkspaceId, request: &RequestId, fingerprint: u64) -> Result<Option<Arc<Turn>>> {
+        match self.requests.get(&(workspace.clone(), request.clone())) {
+            Some(first) if first.fingerprint != fingerprint => Err(Reason::RequestIdReused.because(format!(
+                "The `request_id` {} was already used for another text in this workspace. Use a new one.",
+                quoted(request.as_str())
+            ))),
+            first => Ok(first.cloned()),
+        }
+    }
+
+    pub(super) fn begin(&mut self, terminal: &TerminalId, workspace: &WorkspaceId, request: Option<RequestId>, fingerprint: u64) -> Arc<Turn> {
+        let progress = Progress { status: TurnStatus::Queued, reply: "".into(), detail: String::new(), question_id: None };
+        let turn = Arc::new(Turn {
+            id: TurnId::generate(),
+            terminal: terminal.clone(),
+            workspace: workspace.clone(),
+            request,
+            fingerprint,
+            progress: watch::Sender::new(progress),
+        });
+        self.turns.insert(turn.id.clone(), turn.clone());
+        self.requests.extend(turn.request.clone().map(|request| ((workspace.clone(), request), turn.clone())));
+        self.terminals.entry(terminal.clone()).or_insert_with(|| (workspace.clone(), 0)).1 += 1;
+        turn
+    }
+
+    pub(super) fn end(&mut self, turn: &Arc<Turn>, status: TurnStatus, reply: &str, detail: &str) {
+        if turn.progress.borrow().status.is_final() {
+            return;
+        }
+        turn.progress.send_replace(Progress { status, reply: reply.into(), detail: detail.to_owned(), question_id: None });
+        let now = SystemTime::now();
+        self.reply_bytes += reply.len();
+        self.ended.push_back((now, turn.clone()));
+        while let Some((ended_at, oldest)) = self.ended.front().cloned() {
+            let is_stale = now.duration_since(ended_at).is_ok_and(|age| age > KEPT_FOR);
+            if !is_stale && self.ended.len() <= self.limits.kept_turns && self.reply_bytes <= self.limits.kept_reply_bytes {
+                break;
+            }
+            self.ended.pop_front();
+            self.forget(&oldest);
+        }
+    }
+
+    fn forget(&mut self, turn: &Turn) {
+        self.reply_bytes -= turn.progress.borrow().reply.len();
+        self.turns.remove(&turn.id);
+        if let Some(request) = &turn.request {
+            self.requests.remove(&(turn.workspace.clone(), request.clone()));
+        }
+        if let Some((_, count)) = self.terminals.get_mut(&turn.terminal) {
+            *count -= 1;
+            if *count == 0 {
+                self.terminals.remove(&turn.terminal);
+            }
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! A prompt as text that no terminal or agent can take for anything else.
+
+use crate::catalog::Input;
+
+/// How much of a prompt must reappear in an agent's version of it.
+const GIST_CHARS: usize = 48;
+/// The kernel cuts a longer line.
+const MAX_BUFFERED_LINE: usize = if cfg!(target_os = "macos") { 1023 } else { 4095 };
+
+#[derive(Debug)]
+pub struct Prompt {
+    text: String,
+    as_command: bool,
+    gist: String,
+}
+
+impl Prompt {
+    pub fn new(text: &str, as_command: bool) -> Self {
+        let text = inert(text);
+        Self { gist: letters(&text).take(GIST_CHARS).collect(), text, as_command }
+    }
+
+    fn looks_like_command(&self, input: &Input) -> bool {
+        self.text.trim_start_matches('\n').starts_with(|first| input.command_prefixes.contains(first))
+    }
+
+    pub fn is_command(&self, input: &Input) -> bool {
+        self.as_command && self.looks_like_command(input)
+    }
+
+    /// The text to put in the input box.
+    pub fn for_box(&self, input: &Input) -> String {
+        let guard = if self.looks_like_command(input) && !self.as_command { " " } else { "" };
+        format!("{guard}{}{}", self.text, input.pad)
+    }
+
+    /// Agents trim, wrap and extend what they were given, so equality is too much to ask.
+    pub fn resembles(&self, theirs: &str) -> bool {
+        letters(theirs).collect::<String>().contains(&self.gist)
+    }
+}
+
+fn letters(text: &str) -> impl Iterator<Item = char> {
+    text.chars().filter(|letter| letter.is_alphanumeric())
+}
+
+/// Line ends become LF, and other control characters their visible symbols, such as `␛`.
+pub fn inert(text: &str) -> String {
+    let visible = |sign: char| match sign {
+        '\r' => '\n',
+        '\n' | '\t' => sign,
+        '\0'..' ' => char::from_u32(0x2400 + u32::from(sign)).unwrap_or(char::REPLACEMENT_CHARACTER),
+        _ if sign.is_control() => char::REPLACEMENT_CHARACTER,
+        _ => sign,
+    };
+    text.trim_start_matches('\u{feff}').replace("\r\n", "\n").chars().map(visible).collect()
+}
+
+/// The bytes that put inert `text` in a program's input, or why it would not arrive as one piece.
+pub fn paste(text: &str, bracketed: bool, line_buffered: bool) -> Result<String, &'static str> {
+    let text = if bracketed { text } else { text.trim_end_matches('\n') };
+    if line_buffered && text.split('\n').any(|line| line.len() > MAX_BUFFERED_LINE - 12) {
+        return Err("The agent reads its input line by line, and the OS would cut a line this long. Shorten it.");
+    }
+    if bracketed {
+        return Ok(format!("\x1b[200~{text}\x1b[201~"));
+    }
+    match text.contains('\n') && line_buffered {
+        true => Err("The agent reads its input line by line, so each line would be a prompt of its own. Send one line."),
+        false => Ok(text.to_owned()),
+    }
+}
+
+/// Tells a retry from another prompt under the same request id. FNV-1a, so that it is the same in every run.
+pub fn fingerprint(text: &str) -> u64 {
+    text.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_control_character_survives_to_end_the_paste() {
+        let text = Prompt::new("a\x1b[201~\r\nb\u{9b}201~\x03\r", false).for_box(&Input::default());
+        assert_eq!(paste(&text, true, false).unwrap(), "\x1b[200~a␛[201~\nb\u{fffd}201~␃\n\x1b[201~");
+    }
+
+    #[test]
+    fn a_leading_slash_or_bang_is_guarded_unless_a_command_was_asked_for() {
+        let input = Input::default();
+        assert_eq!(Prompt::new("!rm x", false).for_box(&input), " !rm x");
+        assert_eq!(Prompt::new("/clear", true).for_box(&input), "/clear");
+        assert!(!Prompt::new("hello", true).is_command(&input));
+    }
+
+    #[test]
+    fn a_wrapped_and_retabbed_prompt_is_recognised_but_another_is_not() {
+        let prompt = Prompt::new("fix\tthe test\n", false);
+        assert!(prompt.resembles("\n\n<pasted_content id=\"bc2f\">\nfix    the test\n</pasted_content>"));
+        assert!(!prompt.resembles("fix the build"));
+    }
+}
