@@ -15,6 +15,7 @@ mod kill;
 mod list;
 mod respond;
 mod screen;
+mod serve;
 mod status;
 mod stop;
 mod terminals;
@@ -73,6 +74,7 @@ commands! {
     Explain => explain,
     Clear => clear,
     Hook => hook,
+    Serve => serve,
     Status => status,
     Stop => stop,
     Completions => completions,

@@ -46,7 +46,9 @@ impl Config {
             Err(error) if error.kind() == io::ErrorKind::NotFound && named.is_none() => String::new(),
             Err(error) => {
                 let path = path.display();
-                return Err(Error::invalid(format!("The config file {path} cannot be read: {error}. Name a UTF-8 file.")));
+                return Err(Error::invalid(format!(
+                    "The config file {path} cannot be read: {error}. Name a UTF-8 file."
+                )));
             }
         };
         Self::parse(&text).map_err(|fault| Error::invalid(format!("Mend the config file {}: {fault}", path.display())))

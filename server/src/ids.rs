@@ -14,6 +14,7 @@ macro_rules! id {
         #[serde(try_from = "String")]
         pub struct $name(Arc<str>);
 
+        #[allow(dead_code, reason = "not every id needs every method")]
         impl $name {
             pub fn new(text: &str) -> Result<Self> {
                 check_length($field, text, $max)?;
@@ -166,7 +167,8 @@ mod tests {
 
     #[test]
     fn a_definition_is_an_agent_or_a_named_custom_one() {
-        for (text, valid) in [("claude", true), ("custom:a b", true), ("custom:", false), ("x:y", false), ("-x", false)] {
+        for (text, valid) in [("claude", true), ("custom:a b", true), ("custom:", false), ("x:y", false), ("-x", false)]
+        {
             assert_eq!(DefinitionId::new(text).is_ok(), valid, "{text}");
         }
     }

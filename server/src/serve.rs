@@ -63,17 +63,29 @@ pub fn serve(options: ServeOptions) -> Result<(), ServeError> {
     terminal::keep_exit_codes();
     let config = Config::load(options.config.as_deref()).map_err(|error| ServeError::Setup(error.message))?;
     let socket = std::path::absolute(&options.socket).or_explain("use the socket", &options.socket, OTHER_SOCKET)?;
-    let state_dir = std::path::absolute(&options.state_dir).or_explain("use the folder", &options.state_dir, OTHER_STATE)?;
-    std::os::unix::net::SocketAddr::from_pathname(&socket).or_explain("use the socket", &socket, "Choose a shorter path.")?;
+    let state_dir =
+        std::path::absolute(&options.state_dir).or_explain("use the folder", &options.state_dir, OTHER_STATE)?;
+    std::os::unix::net::SocketAddr::from_pathname(&socket).or_explain(
+        "use the socket",
+        &socket,
+        "Choose a shorter path.",
+    )?;
     if state_dir.to_string_lossy().contains(':') {
         return Err("it goes on PATH, and has a colon").or_explain("use the folder", &state_dir, OTHER_STATE);
     }
     claim_folder(&state_dir).or_explain("use the folder", &state_dir, OTHER_STATE)?;
     claim_folder(socket.parent().unwrap_or(&socket)).or_explain("use the folder of", &socket, OTHER_SOCKET)?;
-    let _locks = [lock(&socket.with_added_extension("lock"), &socket, &socket)?, lock(&state_dir.join("host.lock"), &state_dir, &socket)?];
+    let _locks = [
+        lock(&socket.with_added_extension("lock"), &socket, &socket)?,
+        lock(&state_dir.join("host.lock"), &state_dir, &socket)?,
+    ];
 
     let bin = std::env::current_exe().or_explain("find", "this program", "Is /proc mounted?")?;
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build().or_explain("start", "threads", "Raise the process limit.")?;
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build().or_explain(
+        "start",
+        "threads",
+        "Raise the process limit.",
+    )?;
     let outcome = runtime.block_on(async {
         let tcp = match &options.tcp {
             Some(tcp) => Some(tcp.bind(&state_dir).await?),
@@ -82,7 +94,8 @@ pub fn serve(options: ServeOptions) -> Result<(), ServeError> {
         let paths = Paths { socket: socket.clone(), state_dir: state_dir.clone(), bin };
         let host = Host::new(config, paths).or_explain("write to", &state_dir, OTHER_STATE)?;
         let watch = |kind| signal(kind).or_explain("handle", kind, "");
-        let (mut terminate, mut interrupt, mut hang_up) = (watch(SignalKind::terminate())?, watch(SignalKind::interrupt())?, watch(SignalKind::hangup())?);
+        let (mut terminate, mut interrupt, mut hang_up) =
+            (watch(SignalKind::terminate())?, watch(SignalKind::interrupt())?, watch(SignalKind::hangup())?);
         let unix = bind(&socket).or_explain("listen on", &socket, OTHER_SOCKET)?;
         tracing::info!(socket = %socket.display(), listen = tcp.as_ref().map(|tcp| tcp.address.to_string()), "serving");
         let stopper = host.clone();
@@ -109,7 +122,13 @@ fn claim_folder(folder: &Path) -> io::Result<()> {
 /// Held until the returned file closes.
 fn lock(path: &Path, guarded: &Path, socket: &Path) -> Result<File, ServeError> {
     let fix = "Check its folder's permissions.";
-    let file = File::options().create(true).append(true).mode(0o600).custom_flags(libc::O_NOFOLLOW).open(path).or_explain("open", path, fix)?;
+    let file = File::options()
+        .create(true)
+        .append(true)
+        .mode(0o600)
+        .custom_flags(libc::O_NOFOLLOW)
+        .open(path)
+        .or_explain("open", path, fix)?;
     let deadline = Instant::now() + if guarded == socket { LOCK_PATIENCE } else { LOCK_PATIENCE / 10 };
     loop {
         match file.try_lock() {

@@ -79,7 +79,9 @@ impl Activity {
             Signal::ToolStarted if of_ended_turn => return Some("its turn has ended"),
             Signal::Working | Signal::ToolStarted | Signal::ToolFinished | Signal::Answered => self.work(),
             Signal::Question => self.ask(hook.detail.as_deref(), hook.tool, None),
-            Signal::Stop | Signal::FinalStop | Signal::Failed | Signal::Interrupted if self.after_turn && !other_turn => {
+            Signal::Stop | Signal::FinalStop | Signal::Failed | Signal::Interrupted
+                if self.after_turn && !other_turn =>
+            {
                 // The agent's word on an error outranks whatever ended the turn before.
                 if hook.signal != Signal::Failed {
                     return Some("its turn has ended");

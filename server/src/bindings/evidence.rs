@@ -19,7 +19,10 @@ pub struct ProcessId {
 pub enum Evidence {
     Hook(Box<Hook>),
     /// A launch met its agent's readiness rule.
-    Ready { stamp: Stamp, process: Option<ProcessId> },
+    Ready {
+        stamp: Stamp,
+        process: Option<ProcessId>,
+    },
     /// A command-end marker, or the launched command's exit.
     CommandEnded,
     /// The agent may have been stopped or continued.

@@ -75,7 +75,8 @@ impl Transition<'_> {
         self.check_sender(hook)?;
         self.check_not_ended(hook)?;
 
-        let replaces = self.tracked.live.as_ref().is_none_or(|live| live.is_other_agent(hook) || live.is_other_process(hook));
+        let replaces =
+            self.tracked.live.as_ref().is_none_or(|live| live.is_other_agent(hook) || live.is_other_process(hook));
         if replaces {
             self.bind_from(hook)?;
         }
@@ -123,7 +124,9 @@ impl Transition<'_> {
                 });
                 return match bound_session {
                     true => Ok(()),
-                    false => Err("its sender is outside this terminal's process tree, and its session is not bound".into()),
+                    false => {
+                        Err("its sender is outside this terminal's process tree, and its session is not bound".into())
+                    }
                 };
             }
             Sender::Traced(trace) => trace,
@@ -149,7 +152,8 @@ impl Transition<'_> {
             // With no session to go by, only the process or the sender's own word can show that it is late.
             (None, None) => {
                 let ending = self.tracked.former.as_ref().map(|former| former.ending);
-                ending.filter(|ending| hook.replay || ending.process.is_some() && ending.process == hook.sender.process())
+                ending
+                    .filter(|ending| hook.replay || ending.process.is_some() && ending.process == hook.sender.process())
             }
         };
         let Some(ending) = ending else { return Ok(()) };
@@ -176,7 +180,8 @@ impl Transition<'_> {
             return Err("it ends an agent that is not bound".into());
         }
         let bound_agent = self.tracked.live.as_ref().map(|live| &live.binding.agent);
-        let agent = hook.agent.as_ref().or(bound_agent).ok_or("it names no agent, and the terminal has no binding")?.clone();
+        let agent =
+            hook.agent.as_ref().or(bound_agent).ok_or("it names no agent, and the terminal has no binding")?.clone();
         if hook.subagent.is_some() && self.is_bound() {
             return Err("a subagent's event never takes a binding".into());
         }
@@ -184,9 +189,10 @@ impl Transition<'_> {
         let vouched = self.tracked.facts.authority.as_ref().filter(|authority| {
             authority.stamp.agent == agent && hook.launch_token.as_deref() == Some(authority.token.as_str())
         });
-        let healed = self.tracked.former.as_ref().filter(|former| {
-            former.binding.agent == agent && process.is_some() && former.ending.process == process
-        });
+        let healed =
+            self.tracked.former.as_ref().filter(|former| {
+                former.binding.agent == agent && process.is_some() && former.ending.process == process
+            });
         let (launched, definition, reuse_key) = match (vouched, healed.map(|former| &former.binding)) {
             (Some(authority), _) => (true, Some(authority.stamp.definition.clone()), authority.stamp.reuse_key.clone()),
             // The very same process is still its launcher's, or a keyed agent would be handed to anyone.

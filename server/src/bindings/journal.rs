@@ -26,7 +26,8 @@ impl Journal {
     pub(super) fn record(&mut self, at: SystemTime, source: &'static str, evidence: String, verdict: Verdict) {
         // A marker and its check alternate. Folding both keeps a flood of them from washing out the rest.
         let reach = if matches!(source, "marker" | "check") { 2 } else { 1 };
-        let mut recent = self.entries.iter_mut().rev().take(reach).take_while(|entry| reach == 1 || entry.source != "hook");
+        let mut recent =
+            self.entries.iter_mut().rev().take(reach).take_while(|entry| reach == 1 || entry.source != "hook");
         if let Some(entry) = recent.find(|entry| entry.evidence == evidence && entry.verdict == verdict) {
             entry.at = at;
             entry.count = entry.count.saturating_add(1);

@@ -111,7 +111,14 @@ impl Bindings {
     }
 
     /// Records a verdict that was reached without changing any binding.
-    pub fn note(&mut self, terminal: &TerminalId, source: &'static str, what: String, verdict: Verdict, now: SystemTime) {
+    pub fn note(
+        &mut self,
+        terminal: &TerminalId,
+        source: &'static str,
+        what: String,
+        verdict: Verdict,
+        now: SystemTime,
+    ) {
         let journal = match self.terminals.get_mut(terminal) {
             Some(tracked) => Some(&mut tracked.journal),
             None => self.closed.get_mut(terminal),
@@ -147,10 +154,6 @@ impl Bindings {
             epoch: live.activity.epoch,
             transcript: live.transcript.clone(),
         })
-    }
-
-    pub fn has_authority(&self, terminal: &TerminalId) -> bool {
-        self.terminals.get(terminal).is_some_and(|tracked| tracked.facts.authority.is_some())
     }
 
     pub fn journal(&self, terminal: &TerminalId) -> Option<&Journal> {

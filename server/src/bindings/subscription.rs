@@ -71,8 +71,9 @@ impl Bindings {
     /// Starts the watcher afresh from a snapshot.
     pub fn resynchronize(&self, subscription: &mut Subscription) {
         let revision = self.map.feed().revision();
-        let snapshot =
-            |workspace: &WorkspaceId| Update::Snapshot(workspace.clone(), self.map.oldest_first(workspace).cloned().collect());
+        let snapshot = |workspace: &WorkspaceId| {
+            Update::Snapshot(workspace.clone(), self.map.oldest_first(workspace).cloned().collect())
+        };
         subscription.changes = subscription.changes.resubscribe();
         subscription.backlog = match &subscription.scope {
             Scope::Workspace(workspace) => [subscription.message(revision, snapshot(workspace))].into(),

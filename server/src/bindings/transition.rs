@@ -66,7 +66,9 @@ impl Transition<'_> {
     pub fn run(mut self, evidence: Evidence) -> Outcome {
         let (source, what, verdict) = match evidence {
             Evidence::Hook(hook) => ("hook", hook.describe(), self.hook(&hook)),
-            Evidence::Ready { stamp, process } => ("launch", format!("{} is ready", stamp.agent), self.ready(stamp, process)),
+            Evidence::Ready { stamp, process } => {
+                ("launch", format!("{} is ready", stamp.agent), self.ready(stamp, process))
+            }
             Evidence::CommandEnded => ("marker", "a command ended".into(), self.command_ended()),
             Evidence::JobMayHaveChanged => {
                 let verdict = self.check_job();
@@ -162,7 +164,8 @@ impl Transition<'_> {
 
     /// Brings the map up to date with the bound agent.
     pub fn publish(&mut self) -> Verdict {
-        let Live { binding, activity, process, suspended, first_order, .. } = self.tracked.live.as_mut().ok_or(UNBOUND)?;
+        let Live { binding, activity, process, suspended, first_order, .. } =
+            self.tracked.live.as_mut().ok_or(UNBOUND)?;
         let state = if *suspended { AgentState::Suspended } else { activity.state };
         if state != binding.state {
             binding.state = state;

@@ -48,7 +48,9 @@ impl HookInstaller {
         let agent = self.installable(agent)?;
         // Outside a tracked terminal, and after agenthost is removed, the hook must do nothing.
         let bin = shell_word(&bin.to_string_lossy());
-        let bin = format!("{HOOK_MARK}{bin}}}; [ -n \"$AGENTHOST_TERMINAL_ID\" ] && [ -x \"$bin\" ] || exit 0; exec \"$bin\"");
+        let bin = format!(
+            "{HOOK_MARK}{bin}}}; [ -n \"$AGENTHOST_TERMINAL_ID\" ] && [ -x \"$bin\" ] || exit 0; exec \"$bin\""
+        );
         let mut report = self.edit(agent, Some(&bin))?;
         report.extend(agent.spec.install.note.clone());
         Ok(report)
@@ -62,7 +64,9 @@ impl HookInstaller {
         let agent = self.catalog.agent_named(name)?;
         match agent.can_install() {
             true => Ok(agent),
-            false => Err(Error::invalid(format!("{name} has no hooks to install. Use one of {}.", self.agents().join(", ")))),
+            false => {
+                Err(Error::invalid(format!("{name} has no hooks to install. Use one of {}.", self.agents().join(", "))))
+            }
         }
     }
 
@@ -77,7 +81,8 @@ impl HookInstaller {
                 let ours = serde_json::from_str(&agent.render(template, bin)).unwrap_or_default();
                 add(&mut after, ours).map_err(|key| refused(&path, &format!("its {key:?} has an unexpected type")))?;
             }
-            let contents = if after == before { read_raw(&path) } else { Some(format!("{:#}\n", Value::Object(after))) };
+            let contents =
+                if after == before { read_raw(&path) } else { Some(format!("{:#}\n", Value::Object(after))) };
             edits.push(Edit { path, contents });
         }
         for (name, template) in &agent.spec.install.files {
@@ -100,7 +105,8 @@ impl Edit {
         let Some(contents) = &self.contents else {
             fs::remove_file(&self.path)?;
             // An agent may complain of an extension's empty folder.
-            let mut own_folders = self.path.ancestors().skip(1).take_while(|folder| folder.iter().any(|part| part == "agenthost"));
+            let mut own_folders =
+                self.path.ancestors().skip(1).take_while(|folder| folder.iter().any(|part| part == "agenthost"));
             own_folders.all(|folder| fs::remove_dir(folder).is_ok());
             return Ok("Removed");
         };
@@ -144,7 +150,9 @@ fn read_raw(path: &Path) -> Option<String> {
 fn read_settings(path: &Path) -> Result<Map<String, Value>> {
     match read_text(path) {
         Ok(text) if text.trim().is_empty() => Ok(Map::new()),
-        Ok(text) => serde_json::from_str(&text).map_err(|error| refused(path, &format!("it is no JSON object ({error})"))),
+        Ok(text) => {
+            serde_json::from_str(&text).map_err(|error| refused(path, &format!("it is no JSON object ({error})")))
+        }
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Map::new()),
         Err(error) => Err(refused(path, &format!("it cannot be read ({error})"))),
     }
@@ -186,7 +194,11 @@ fn prune(value: &mut Value) -> bool {
             items.retain_mut(|item| !prune(item));
             items.is_empty()
         }
-        Value::Object(fields) if fields.values().any(|field| field.as_str().is_some_and(|text| text.contains(HOOK_MARK))) => true,
+        Value::Object(fields)
+            if fields.values().any(|field| field.as_str().is_some_and(|text| text.contains(HOOK_MARK))) =>
+        {
+            true
+        }
         Value::Object(fields) if !fields.is_empty() => {
             remove_ours(fields);
             fields.is_empty()

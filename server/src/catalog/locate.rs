@@ -40,14 +40,16 @@ impl Agent {
 }
 
 fn find(program: &str, folders: impl IntoIterator<Item = PathBuf>) -> Option<PathBuf> {
-    let runs = |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
+    let runs =
+        |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
     folders.into_iter().map(|folder| folder.join(program)).find(runs)
 }
 
 fn usual_folders(env: &Environment) -> Vec<PathBuf> {
     let home = env.home();
     let nvm = env.get("NVM_DIR").map_or_else(|| home.join(".nvm"), PathBuf::from).join("versions/node");
-    let mut versions: Vec<PathBuf> = fs::read_dir(nvm).into_iter().flatten().flatten().map(|node| node.path()).collect();
+    let mut versions: Vec<PathBuf> =
+        fs::read_dir(nvm).into_iter().flatten().flatten().map(|node| node.path()).collect();
     versions.sort_by_key(|folder| {
         let name = folder.file_name().unwrap_or_default().to_string_lossy();
         let numbers = name.trim_start_matches('v').split('.').map(|part| part.parse::<u32>().unwrap_or(0));

@@ -1,6 +1,9 @@
 //! Turns an agent's event and payload into a hook.
 
-use std::{hash::{DefaultHasher, Hash, Hasher}, sync::LazyLock};
+use std::{
+    hash::{DefaultHasher, Hash, Hasher},
+    sync::LazyLock,
+};
 
 use regex::{Captures, Regex};
 use serde::Deserialize;
@@ -132,7 +135,8 @@ impl Catalog {
 /// JavaScript agents that cut a string can leave half a surrogate pair, which strict JSON refuses.
 pub fn parse_payload(text: &str) -> serde_json::Result<Value> {
     static ESCAPES: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?i)\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})").expect("a valid pattern")
+        Regex::new(r"(?i)\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})")
+            .expect("a valid pattern")
     });
     let mend = |escape: &Captures| if escape.get(1).is_some() { "\u{fffd}".to_owned() } else { escape[0].to_owned() };
     serde_json::from_str(text).or_else(|_| serde_json::from_str(&ESCAPES.replace_all(text, mend)))

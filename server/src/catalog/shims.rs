@@ -39,7 +39,8 @@ impl Agent {
     pub(super) fn check_hook_files(&self) -> Result<(), String> {
         let (hooks, install) = (&self.spec.hooks, &self.spec.install);
         let names = hooks.files.keys().chain(install.files.keys()).chain(install.merge.keys()).map(String::as_str);
-        let leaves_its_folder = |name: &&str| !Path::new(name).components().all(|part| matches!(part, Component::Normal(_)));
+        let leaves_its_folder =
+            |name: &&str| !Path::new(name).components().all(|part| matches!(part, Component::Normal(_)));
         if let Some(name) = names.chain([self.shimmed_program()]).find(leaves_its_folder) {
             return Err(format!("[agents.{}] names the file {name:?}. Use a relative path without `..`.", self.id));
         }

@@ -122,7 +122,10 @@ pub enum BlockerKind {
 pub enum KeyStep {
     Once(String),
     /// Pressed again and again until the screen looks so, and not at all if it already does.
-    Until { keys: String, until: Look },
+    Until {
+        keys: String,
+        until: Look,
+    },
 }
 
 fn keys(steps: &[&str]) -> Vec<KeyStep> {
@@ -212,7 +215,13 @@ pub struct Dialog {
 
 impl Default for Dialog {
     fn default() -> Self {
-        Self { when: Look::default(), approve: keys(&[ENTER]), deny: keys(&[ESCAPE]), answer: keys(&[TEXT_STEP, ENTER]), delay: Duration::ZERO }
+        Self {
+            when: Look::default(),
+            approve: keys(&[ENTER]),
+            deny: keys(&[ESCAPE]),
+            answer: keys(&[TEXT_STEP, ENTER]),
+            delay: Duration::ZERO,
+        }
     }
 }
 

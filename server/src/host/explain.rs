@@ -44,7 +44,11 @@ pub fn silent_hooks_hint(agent: Option<&Agent>, env: &Environment) -> String {
         Some(agent) if agent.has_shim() || agent.can_install() => format!(
             "{}its settings may switch hooks off or leave them untrusted, or its command may go past the host's \
              shim: start it by its plain name, with PATH intact.",
-            if agent.spec.ready.hook { "It may be at a start-up screen, " } else { "That is normal until its first prompt. After one, " }
+            if agent.spec.ready.hook {
+                "It may be at a start-up screen, "
+            } else {
+                "That is normal until its first prompt. After one, "
+            }
         ),
         Some(agent) => format!(
             "Its command must run `\"$AGENTHOST_BIN\" hook --agent {} --event SessionStart` when it is ready, with \

@@ -16,13 +16,11 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio_util::sync::CancellationToken;
 
 pub use self::{
-    explain::{Explanation, silent_hooks_hint},
+    explain::silent_hooks_hint,
     life::{Hosted, Plan},
-    queries::{Counts, WorkspaceSummary},
     reports::Report,
     state::{Entry, Kind, State},
     terminals::{Folder, TerminalInfo, TerminalRequest},
-    watch::Watcher,
 };
 use crate::{
     catalog::Catalog,

@@ -44,25 +44,49 @@ impl State {
 
 impl Host {
     /// Oldest first, with the cursor of that moment.
-    pub fn list(&self, workspace: WorkspaceId, agent: Option<&AgentId>, definition: Option<&DefinitionId>) -> (Vec<Arc<Binding>>, String) {
+    pub fn list(
+        &self,
+        workspace: WorkspaceId,
+        agent: Option<&AgentId>,
+        definition: Option<&DefinitionId>,
+    ) -> (Vec<Arc<Binding>>, String) {
         let state = self.lock();
         let map = state.bindings.map();
-        let wanted = |binding: &&Arc<Binding>| agent.is_none_or(|agent| *agent == binding.agent) && binding.has_definition(definition);
+        let wanted = |binding: &&Arc<Binding>| {
+            agent.is_none_or(|agent| *agent == binding.agent) && binding.has_definition(definition)
+        };
         let bindings = map.oldest_first(&workspace).filter(wanted).cloned().collect();
         (bindings, map.feed().cursors(&Scope::Workspace(workspace)).at(map.feed().revision()))
     }
 
-    pub fn find_active(&self, workspace: &WorkspaceId, agent: &AgentId, definition: Option<&DefinitionId>, key: Option<ReuseKey>) -> Option<Arc<Binding>> {
+    pub fn find_active(
+        &self,
+        workspace: &WorkspaceId,
+        agent: &AgentId,
+        definition: Option<&DefinitionId>,
+        key: Option<ReuseKey>,
+    ) -> Option<Arc<Binding>> {
         let key = key.map_or(KeyFilter::Any, |key| KeyFilter::Exactly(Some(key)));
         let state = self.lock();
-        state.bindings.map().latest_first(workspace, agent, key).find(|binding| binding.has_definition(definition)).cloned()
+        state
+            .bindings
+            .map()
+            .latest_first(workspace, agent, key)
+            .find(|binding| binding.has_definition(definition))
+            .cloned()
     }
 
     pub fn workspaces_after(&self, after: Option<&WorkspaceId>, count: usize) -> Vec<WorkspaceSummary> {
         let state = self.lock();
-        let rest = state.workspaces.range::<WorkspaceId, _>((after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded));
+        let rest = state
+            .workspaces
+            .range::<WorkspaceId, _>((after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded));
         rest.take(count)
-            .map(|(id, terminals)| WorkspaceSummary { id: id.clone(), terminals: terminals.len(), bindings: state.bindings.map().count_in(id) })
+            .map(|(id, terminals)| WorkspaceSummary {
+                id: id.clone(),
+                terminals: terminals.len(),
+                bindings: state.bindings.map().count_in(id),
+            })
             .collect()
     }
 
@@ -84,7 +108,12 @@ impl Host {
         Ok(state.apply(id, Evidence::Cleared).is_ok())
     }
 
-    pub async fn wait_for_state(&self, id: &TerminalId, states: Vec<AgentState>, timeout: Option<Duration>) -> Result<Arc<Binding>> {
+    pub async fn wait_for_state(
+        &self,
+        id: &TerminalId,
+        states: Vec<AgentState>,
+        timeout: Option<Duration>,
+    ) -> Result<Arc<Binding>> {
         let (answer, answered) = oneshot::channel();
         {
             let mut state = self.lock();
@@ -113,5 +142,6 @@ impl Host {
 }
 
 fn no_agent(id: &TerminalId, what: &str) -> Error {
-    Reason::NoAgent.because(format!("Terminal {} {what}. GetOrCreate returns one that has an agent.", quoted(id.as_str())))
+    Reason::NoAgent
+        .because(format!("Terminal {} {what}. GetOrCreate returns one that has an agent.", quoted(id.as_str())))
 }

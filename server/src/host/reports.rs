@@ -61,7 +61,8 @@ impl Host {
             false => liveness::trace(claim, root, agent.map_or(&[], |agent| &agent.spec.process)),
         };
         if hook.signal == Signal::Failed
-            && let Some((pattern, terminal)) = agent.and_then(|agent| agent.spec.failure_on_screen.as_ref()).zip(terminal.as_ref())
+            && let Some((pattern, terminal)) =
+                agent.and_then(|agent| agent.spec.failure_on_screen.as_ref()).zip(terminal.as_ref())
         {
             terminal.catch_up();
             hook.detail = hook.detail.or_else(|| pattern.detail(&terminal.view(0).text));
@@ -75,7 +76,12 @@ impl Host {
         let mut state = self.lock();
         state.take_markers(&named, markers.unwrap_or(0));
         if let Some(owner) = state.bindings.reroute(&named, &hook) {
-            state.note(&named, "hook", hook.describe(), Err(format!("its session is bound in {}", quoted(owner.as_str()))));
+            state.note(
+                &named,
+                "hook",
+                hook.describe(),
+                Err(format!("its session is bound in {}", quoted(owner.as_str()))),
+            );
             hook.sender = Sender::Outside;
             return Ok(state.apply(&owner, Evidence::Hook(hook.into())));
         }

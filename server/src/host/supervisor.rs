@@ -48,7 +48,13 @@ impl Host {
         }
     }
 
-    fn look(&self, hosted: &Hosted, terminal: &Terminal, jobs: &mut JobWatch, rules: &mut RuleWatch) -> Option<Instant> {
+    fn look(
+        &self,
+        hosted: &Hosted,
+        terminal: &Terminal,
+        jobs: &mut JobWatch,
+        rules: &mut RuleWatch,
+    ) -> Option<Instant> {
         let (id, now, activity) = (&hosted.id, Instant::now(), terminal.latest_activity());
         let (bound, phase_since, idle_at) = {
             let mut state = self.lock();
@@ -57,7 +63,8 @@ impl Host {
             let unused = bound.binding.state.is_between_turns() && entry.lane.is_empty() && !entry.launching;
             // After `keep_shell`, an agent that a person starts is not the launch's to end.
             let timeout = hosted.idle_timeout.filter(|_| unused && activity.marks.launch_status.is_none());
-            let last_use = entry.phase_since.max(entry.handed_out_at).max(activity.last_write_at.unwrap_or(entry.phase_since));
+            let last_use =
+                entry.phase_since.max(entry.handed_out_at).max(activity.last_write_at.unwrap_or(entry.phase_since));
             let idle_at = timeout.and_then(|timeout| last_use.checked_add(timeout));
             if idle_at.is_some_and(|at| at <= now) {
                 state.note(id, "launch", "idle_timeout passed", Ok("closing the terminal".into()));

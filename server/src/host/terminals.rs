@@ -87,10 +87,17 @@ impl Host {
     }
 
     /// `pid` is known to be of the host's own pid namespace.
-    pub fn register_terminal(self: &Arc<Self>, id: TerminalId, workspace: WorkspaceId, pid: Option<i32>) -> Result<TerminalInfo> {
+    pub fn register_terminal(
+        self: &Arc<Self>,
+        id: TerminalId,
+        workspace: WorkspaceId,
+        pid: Option<i32>,
+    ) -> Result<TerminalInfo> {
         let find = |pid| match liveness::inspect(pid) {
             Ok(Some(process)) if !process.zombie => Ok(process.id),
-            _ => Err(Error::invalid(format!("No live process has the `pid` {pid}. Pass the terminal's first process."))),
+            _ => {
+                Err(Error::invalid(format!("No live process has the `pid` {pid}. Pass the terminal's first process.")))
+            }
         };
         let process = pid.map(find).transpose()?;
         let mut state = self.lock();
@@ -103,7 +110,9 @@ impl Host {
         let entry = state.entry_mut(&id)?;
         entry.check_workspace(&id, &workspace)?;
         let Kind::External { root, transient } = &mut entry.kind else {
-            return Err(Reason::TerminalExists.because(format!("{id} is one of the host's own terminals. Choose another id.")));
+            return Err(
+                Reason::TerminalExists.because(format!("{id} is one of the host's own terminals. Choose another id."))
+            );
         };
         *transient = false;
         if let Some(process) = process {
@@ -209,7 +218,13 @@ impl Hosted {
 impl Entry {
     fn external_info(&self, id: &TerminalId) -> TerminalInfo {
         let pid = self.root().map(|root| root.pid);
-        TerminalInfo { id: id.clone(), workspace: self.workspace.clone(), pid, created_at: self.created_at, hosted: None }
+        TerminalInfo {
+            id: id.clone(),
+            workspace: self.workspace.clone(),
+            pid,
+            created_at: self.created_at,
+            hosted: None,
+        }
     }
 
     pub(super) fn check_workspace(&self, id: &TerminalId, workspace: &WorkspaceId) -> Result<()> {

@@ -52,14 +52,16 @@ impl Host {
             };
             match found {
                 // The exit watch is a moment behind the kill, and nothing tells of an outside SIGSTOP.
-                Found::Live(binding, process) => match process.map(|process| (process, liveness::check_process(process))) {
-                    Some((process, Finding::Gone)) => self.lock().process_exited(&binding.terminal, process),
-                    Some((_, Finding::Stopped)) => {
-                        self.lock().apply(&binding.terminal, Evidence::JobMayHaveChanged).ok();
-                        passed_over.push(binding);
+                Found::Live(binding, process) => {
+                    match process.map(|process| (process, liveness::check_process(process))) {
+                        Some((process, Finding::Gone)) => self.lock().process_exited(&binding.terminal, process),
+                        Some((_, Finding::Stopped)) => {
+                            self.lock().apply(&binding.terminal, Evidence::JobMayHaveChanged).ok();
+                            passed_over.push(binding);
+                        }
+                        _ => return Ok((binding, false)),
                     }
-                    _ => return Ok((binding, false)),
-                },
+                }
                 Found::Launching(launch) => {
                     // One that failed before this call came is not this call's failure.
                     let doomed = launch.hosted.closing.initialized();
@@ -73,14 +75,20 @@ impl Host {
         }
     }
 
-    fn begin_launch(self: &Arc<Self>, state: &mut State, wanted: &Wanted, (plan, terms): (Plan, Terms)) -> Result<Arc<Launch>> {
+    fn begin_launch(
+        self: &Arc<Self>,
+        state: &mut State,
+        wanted: &Wanted,
+        (plan, terms): (Plan, Terms),
+    ) -> Result<Arc<Launch>> {
         if state.launches.values().map(Vec::len).sum::<usize>() >= self.limits.launches {
             return Err(Error::limit("Too many launches are in flight.", "launches", self.limits.launches));
         }
         let hosted = self.start(state, plan)?;
         state.entry_mut(&hosted.id)?.launching = true;
         let span = tracing::info_span!(parent: None, "launch", agent = %wanted.agent, terminal = %hosted.id);
-        let launch = Arc::new(Launch { wanted: wanted.clone(), hosted, stamp: terms.stamp.clone(), outcome: SetOnce::new() });
+        let launch =
+            Arc::new(Launch { wanted: wanted.clone(), hosted, stamp: terms.stamp.clone(), outcome: SetOnce::new() });
         state.launches.entry(wanted.workspace.clone()).or_default().push(launch.clone());
         tokio::spawn(self.clone().run_launch(launch.clone(), terms).instrument(span));
         Ok(launch)

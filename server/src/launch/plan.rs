@@ -53,7 +53,9 @@ impl LaunchRequest {
             host.catalog.definition(agent, definition)?;
         }
         if session.as_ref().is_some_and(|session| session.as_str().starts_with('-')) {
-            return Err(Error::invalid("`resume_session_id` starts with `-`, so it would be read as an option. Use an id from ListResumable."));
+            return Err(Error::invalid(
+                "`resume_session_id` starts with `-`, so it would be read as an option. Use an id from ListResumable.",
+            ));
         }
         match &self.cwd {
             Some(cwd) => Folder::choose(Some(cwd), None, &host.environment).map(drop),
@@ -69,7 +71,8 @@ impl LaunchRequest {
         if definition.is_custom() && entry.is_none() && self.command.is_none() {
             return Err(host.catalog.bad_definition(&id, &definition, "has no command, so it cannot launch"));
         }
-        let mut env = host.environment_with(&entry.map(|entry| &entry.env).into_iter().chain([&self.env]).collect::<Vec<_>>());
+        let mut env =
+            host.environment_with(&entry.map(|entry| &entry.env).into_iter().chain([&self.env]).collect::<Vec<_>>());
         let folder = Folder::choose(self.cwd.as_deref(), Some(&workspace), &env)?;
         agent.make_reachable(&mut env);
 

@@ -91,7 +91,11 @@ impl Host {
                 && let Some(blocker) = blocker
             {
                 accepts += 1;
-                if !terms.may_trust || blocker.kind != BlockerKind::Trust || blocker.accept.is_empty() || accepts > MAX_ACCEPTS {
+                if !terms.may_trust
+                    || blocker.kind != BlockerKind::Trust
+                    || blocker.accept.is_empty()
+                    || accepts > MAX_ACCEPTS
+                {
                     return Err(Failure::Blocked(blocker.kind));
                 }
                 self.lock().note(id, "screen", "a trust question", Ok("accepted under trust_workspace".into()));
@@ -152,7 +156,9 @@ impl Failure {
         let by_hand = "Start it once in `agenthost shell` and answer it there.";
         let (reason, message) = match self {
             Self::Closed(_) => {
-                let message = format!("The launch of {id} was cancelled, because its terminal, workspace or UI session was closed. Call again if you still need it.");
+                let message = format!(
+                    "The launch of {id} was cancelled, because its terminal, workspace or UI session was closed. Call again if you still need it."
+                );
                 return Reason::LaunchAborted.because(message);
             }
             Self::Timeout => (
@@ -165,9 +171,14 @@ impl Failure {
             ),
             Self::Exited(Exit { code: COMMAND_NOT_FOUND, .. }) => (
                 Reason::AgentNotInstalled,
-                format!("{id} is not installed: its command was not found (exit code 127). Install it, put it on PATH, or set `command` under [agents.{id}]."),
+                format!(
+                    "{id} is not installed: its command was not found (exit code 127). Install it, put it on PATH, or set `command` under [agents.{id}]."
+                ),
             ),
-            Self::Exited(exit) => (Reason::AgentExited, format!("{id} ended with {exit} before it was ready. Check its command and settings.")),
+            Self::Exited(exit) => (
+                Reason::AgentExited,
+                format!("{id} ended with {exit} before it was ready. Check its command and settings."),
+            ),
             Self::Blocked(BlockerKind::Trust) => (
                 Reason::NeedsTrust,
                 format!(
@@ -180,13 +191,21 @@ impl Failure {
                 ),
             ),
             Self::Blocked(BlockerKind::Login) => (Reason::NeedsLogin, format!("{id} needs a login. {by_hand}")),
-            Self::Blocked(BlockerKind::Setup) => (Reason::NeedsSetup, format!("{id} asks a set-up question. {by_hand}")),
-            Self::Blocked(BlockerKind::Hooks) => (Reason::NeedsHooks, format!("{id} wants its hooks reviewed. {by_hand}")),
+            Self::Blocked(BlockerKind::Setup) => {
+                (Reason::NeedsSetup, format!("{id} asks a set-up question. {by_hand}"))
+            }
+            Self::Blocked(BlockerKind::Hooks) => {
+                (Reason::NeedsHooks, format!("{id} wants its hooks reviewed. {by_hand}"))
+            }
             Self::NoHooks if terms.agent.has_shim() => (
                 Reason::NeedsHooks,
-                format!("The command went past the host's shim, so {id} has no hooks. Start it by its plain name with PATH intact, or run `agenthost hooks install {id}`."),
+                format!(
+                    "The command went past the host's shim, so {id} has no hooks. Start it by its plain name with PATH intact, or run `agenthost hooks install {id}`."
+                ),
             ),
-            Self::NoHooks => (Reason::NeedsHooks, format!("{id} has no hooks. Run `agenthost hooks install {id}` once.")),
+            Self::NoHooks => {
+                (Reason::NeedsHooks, format!("{id} has no hooks. Run `agenthost hooks install {id}` once."))
+            }
         };
         reason.because(format!("{}{}", message.trim_end(), last_lines(view)))
     }
@@ -195,10 +214,13 @@ impl Failure {
 /// Short, since the text travels in a header, and some clients take only 8 KiB of those.
 fn last_lines(view: &View) -> String {
     let has_words = |line: &&str| line.contains(char::is_alphanumeric);
-    let tidy = |line: &str| clip(&line.replace(|sign| ('\u{2500}'..='\u{259f}').contains(&sign), " ").trim().replace("   ", " "), 200);
+    let tidy = |line: &str| {
+        clip(&line.replace(|sign| ('\u{2500}'..='\u{259f}').contains(&sign), " ").trim().replace("   ", " "), 200)
+    };
     let mut room = 900usize;
     let fits = |line: &String| room.checked_sub(line.len()).map(|left| room = left).is_some();
-    let mut lines: Vec<String> = view.text.lines().rev().filter(has_words).map(tidy).take(LAST_LINES).take_while(fits).collect();
+    let mut lines: Vec<String> =
+        view.text.lines().rev().filter(has_words).map(tidy).take(LAST_LINES).take_while(fits).collect();
     lines.reverse();
     match lines.is_empty() {
         true => "\nIts screen was empty.".into(),

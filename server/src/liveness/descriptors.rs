@@ -1,9 +1,10 @@
 //! This process's own descriptors.
 #![allow(unsafe_code)]
 
-use std::{fs, sync::LazyLock};
+use std::{fs, io, os::fd::OwnedFd, sync::LazyLock};
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::io::{Interest, unix::AsyncFd};
 
 /// Linux's default ceiling, then the one that macOS accepts when its hard limit says "unlimited".
 const FALLBACK_LIMITS: [u64; 2] = [1 << 20, 10_240];
@@ -31,4 +32,10 @@ pub fn seal_inherited_descriptors() {
         // SAFETY: setting this flag touches no memory, and fails harmlessly on a closed descriptor.
         unsafe { libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC) };
     }
+}
+
+/// Lets the runtime wait on `fd`.
+pub fn register(fd: OwnedFd, interest: Interest) -> io::Result<AsyncFd<OwnedFd>> {
+    // SAFETY: an `OwnedFd` stays open, and the same, for as long as the `AsyncFd` holds it.
+    Ok(unsafe { AsyncFd::register_with_interest(fd, interest) }?)
 }

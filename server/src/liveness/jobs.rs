@@ -23,7 +23,8 @@ pub fn check_jobs(table: &Table, root: ProcessId) -> Finding {
     let is_shell = |process: &Process| Program::of(process).is_interactive_shell();
     // A shell under another interactive shell is one of that shell's jobs.
     let is_own_shell = |leader: &&Process| {
-        let mut above = table.ancestors(leader).take_while(|ancestor| family.iter().any(|known| known.id == ancestor.id));
+        let mut above =
+            table.ancestors(leader).take_while(|ancestor| family.iter().any(|known| known.id == ancestor.id));
         is_shell(leader) && !above.any(is_shell)
     };
     match family.iter().copied().find(|process| process.id.pid == front).filter(is_own_shell) {
@@ -35,7 +36,8 @@ pub fn check_jobs(table: &Table, root: ProcessId) -> Finding {
 /// The process of an agent that has sent no hook yet: the innermost match in the foreground.
 pub fn find_agent(table: &Table, root: ProcessId, patterns: &[ProgramPattern]) -> Option<ProcessId> {
     let family = table.families([root.pid], |process| !process.zombie && process.foreground == Some(process.group));
-    let mut matches = family.into_iter().filter(|process| !process.forked && ProgramPattern::any_matches(patterns, process));
+    let mut matches =
+        family.into_iter().filter(|process| !process.forked && ProgramPattern::any_matches(patterns, process));
     let outermost = matches.next()?;
     // A launcher and the program that it starts are one agent. Other matches may be passing helpers.
     let relaunched = matches.fold(outermost, |outer, inner| if inner.parent == outer.id.pid { inner } else { outer });

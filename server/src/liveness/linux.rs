@@ -31,7 +31,9 @@ pub fn inspect(pid: i32) -> io::Result<Option<Process>> {
     let Some(target) = Pid::from_raw(pid.max(0)) else { return Ok(None) };
     let mut stat = [0; 1024];
     match File::open(format!("/proc/{pid}/stat")).and_then(|mut file| file.read(&mut stat)) {
-        Ok(len) => parse_stat(pid, &String::from_utf8_lossy(&stat[..len])).map(Some).ok_or(io::ErrorKind::InvalidData.into()),
+        Ok(len) => {
+            parse_stat(pid, &String::from_utf8_lossy(&stat[..len])).map(Some).ok_or(io::ErrorKind::InvalidData.into())
+        }
         // A missing file can also mean a hidden or unmounted /proc, so ask the kernel itself.
         Err(_) if rustix::process::test_kill_process(target) == Err(Errno::SRCH) => Ok(None),
         // It is being torn down.
@@ -63,7 +65,9 @@ fn parse_stat(pid: i32, stat: &str) -> Option<Process> {
 
 pub fn command_line(pid: i32) -> Vec<String> {
     let mut bytes = Vec::with_capacity(512);
-    File::open(format!("/proc/{pid}/cmdline")).and_then(|file| file.take(MAX_COMMAND_LINE).read_to_end(&mut bytes)).ok();
+    File::open(format!("/proc/{pid}/cmdline"))
+        .and_then(|file| file.take(MAX_COMMAND_LINE).read_to_end(&mut bytes))
+        .ok();
     String::from_utf8_lossy(&bytes).split_terminator('\0').map(str::to_owned).collect()
 }
 

@@ -17,7 +17,7 @@ use crate::bindings::ProcessId;
 const HAS_CALLED_EXEC: u32 = 0x4000;
 
 pub fn pids() -> io::Result<Vec<i32>> {
-    let mut system = System::new();
+    let mut system = System::new().map_err(io::Error::other)?;
     system.refresh_processes_specifics(ProcessesToUpdate::All, false, ProcessRefreshKind::nothing());
     Ok(system.processes().keys().map(|pid| pid.as_u32() as i32).collect())
 }
@@ -49,7 +49,7 @@ pub fn inspect(pid: i32) -> io::Result<Option<Process>> {
 
 pub fn command_line(pid: i32) -> Vec<String> {
     let pid = sysinfo::Pid::from_u32(pid as u32);
-    let mut system = System::new();
+    let Ok(mut system) = System::new() else { return Vec::new() };
     let wanted = ProcessRefreshKind::nothing().with_cmd(UpdateKind::Always);
     system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, wanted);
     let words = system.process(pid).map(sysinfo::Process::cmd).unwrap_or_default();

@@ -14,10 +14,10 @@ compile_error!("agenthost runs on Linux and macOS");
 
 use std::{io, time::Duration};
 
-use tokio::io::{Interest, unix::AsyncFd};
+use tokio::io::Interest;
 
 pub use self::{
-    descriptors::{inherited_open_file_limit, raise_open_file_limit, seal_inherited_descriptors},
+    descriptors::{inherited_open_file_limit, raise_open_file_limit, register, seal_inherited_descriptors},
     jobs::{check_jobs, check_process, find_agent, has_terminal, is_interactive_shell},
     os::{inspect, shares_pid_namespace, signal},
     program::{ProgramPattern, is_launcher},
@@ -50,7 +50,7 @@ pub fn inspect_live(id: ProcessId) -> io::Result<Option<Process>> {
 
 /// Resolves when the process has ended, and only then.
 pub async fn exited(id: ProcessId) {
-    let watch = || os::exit_descriptor(id)?.map(|fd| AsyncFd::with_interest(fd, Interest::READABLE)).transpose();
+    let watch = || os::exit_descriptor(id)?.map(|fd| register(fd, Interest::READABLE)).transpose();
     loop {
         match watch() {
             Ok(None) => return,

@@ -16,7 +16,8 @@ fn file_name(path: &str) -> &str {
 }
 
 fn runs_scripts(name: &str) -> bool {
-    SHELLS.contains(&name) || INTERPRETERS.contains(&name.trim_end_matches(|last: char| last.is_ascii_digit() || last == '.'))
+    SHELLS.contains(&name)
+        || INTERPRETERS.contains(&name.trim_end_matches(|last: char| last.is_ascii_digit() || last == '.'))
 }
 
 /// Whether a program of this name only starts others, so that its name says nothing of the agent.
@@ -57,7 +58,9 @@ impl Program {
         let mut arguments = self.arguments();
         while let Some(word) = arguments.next() {
             match word {
-                "--rcfile" | "--init-file" | "--init-command" | "-C" | "-o" | "--require" | "--import" => drop(arguments.next()),
+                "--rcfile" | "--init-file" | "--init-command" | "-C" | "-o" | "--require" | "--import" => {
+                    arguments.next();
+                }
                 _ if word.starts_with('-') => {}
                 _ => return Some(file_name(word)),
             }

@@ -66,11 +66,13 @@ impl Lineage {
         let ancestors = || self.0.iter().enumerate().skip(1);
         let is_subshell = |index: usize| {
             let parent = self.0.get(index + 1);
-            self.0[index].process.forked && parent.is_some_and(|parent| parent.process.name == self.0[index].process.name)
+            self.0[index].process.forked
+                && parent.is_some_and(|parent| parent.process.name == self.0[index].process.name)
         };
         let by_pattern = ancestors().find(|(index, link)| link.matches(patterns) && !is_subshell(*index));
         // Whatever is above a person's shell owns the terminal, and is no agent in it.
-        let in_job = || ancestors().take_while(|(_, link)| link.is_detached() || !link.program().is_interactive_shell());
+        let in_job =
+            || ancestors().take_while(|(_, link)| link.is_detached() || !link.program().is_interactive_shell());
         let by_kind = || in_job().find(|(_, link)| !link.program().is_shell() && !link.program().is_wrapper());
         let by_job = || in_job().find(|(_, link)| link.process.foreground == Some(link.process.id.pid));
         by_pattern.or_else(by_kind).or_else(by_job).filter(|(_, link)| link.process.id.pid > 1).map(|(index, _)| index)
@@ -106,7 +108,8 @@ fn try_trace(claim: Claim, root: Option<ProcessId>, patterns: &[ProgramPattern])
     }
     let Some(agent) = lineage.find_agent(patterns) else { return foreground_job(&lineage, root) };
     let on_terminal = root.is_some() && lineage.0.last().is_some_and(|top| !top.is_detached());
-    if on_terminal && lineage.0[agent].is_detached() && lineage.0[agent + 1..].iter().any(|link| link.matches(patterns)) {
+    if on_terminal && lineage.0[agent].is_detached() && lineage.0[agent + 1..].iter().any(|link| link.matches(patterns))
+    {
         return Ok(Sender::Offshoot);
     }
     // Agents run a hook through `sh -c` in a session of its own. Anything else out there may be a daemon.

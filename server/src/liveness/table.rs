@@ -78,9 +78,10 @@ impl Table {
         }
         let pids: Vec<Pid> = candidates.iter().map(|pid| Pid::from_u32(*pid as u32)).collect();
         let wanted = ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always);
-        let mut system = System::new();
+        let Ok(mut system) = System::new() else { return Vec::new() };
         system.refresh_processes_specifics(ProcessesToUpdate::Some(&pids), false, wanted);
-        let carriers = system.processes().values().filter(|process| process.environ().iter().any(|known| known == entry));
+        let carriers =
+            system.processes().values().filter(|process| process.environ().iter().any(|known| known == entry));
         carriers.map(|process| process.pid().as_u32() as i32).collect()
     }
 }

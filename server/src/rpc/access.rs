@@ -40,7 +40,8 @@ impl<S> Layer<S> for RequireToken {
 impl<S> RequireToken<S> {
     fn admits<B>(&self, request: &Request<B>) -> bool {
         let header = request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok());
-        let bearer = header.and_then(|value| value.split_once(' ')).filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+        let bearer =
+            header.and_then(|value| value.split_once(' ')).filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
         request.uri().path().starts_with(HEALTH)
             || bearer.is_some_and(|(_, token)| token.trim().as_bytes().ct_eq(self.token.as_bytes()).into())
     }
@@ -59,7 +60,8 @@ impl<S: Service<Request<B>, Response = Response<Body>>, B> Service<Request<B>> f
         if self.admits(&request) {
             return Either::Left(self.inner.call(request));
         }
-        let message = "The token is missing or wrong. Send `authorization: Bearer <the text of the host's token file>`.";
+        let message =
+            "The token is missing or wrong. Send `authorization: Bearer <the text of the host's token file>`.";
         Either::Right(ready(Ok(Status::from(Reason::Unauthenticated.because(message)).into_http())))
     }
 }

@@ -78,12 +78,19 @@ impl AgentService for Api {
     type WatchWorkspaceStream = Streamed<pb::WatchWorkspaceResponse>;
     type WatchAllWorkspacesStream = Streamed<pb::WatchAllWorkspacesResponse>;
 
-    async fn list_by_workspace(&self, request: Request<pb::ListByWorkspaceRequest>) -> Reply<pb::ListByWorkspaceResponse> {
+    async fn list_by_workspace(
+        &self,
+        request: Request<pb::ListByWorkspaceRequest>,
+    ) -> Reply<pb::ListByWorkspaceResponse> {
         let request = request.into_inner();
         let workspace = WorkspaceId::new(&request.workspace_id)?;
         let agent = non_empty(request.agent_id).map(|name| self.known_agent(&name)).transpose()?;
-        let (bindings, cursor) = self.host.list(workspace, agent.as_ref(), DefinitionId::optional(&request.definition_id)?.as_ref());
-        Ok(Response::new(pb::ListByWorkspaceResponse { bindings: bindings.iter().map(convert::binding).collect(), cursor }))
+        let (bindings, cursor) =
+            self.host.list(workspace, agent.as_ref(), DefinitionId::optional(&request.definition_id)?.as_ref());
+        Ok(Response::new(pb::ListByWorkspaceResponse {
+            bindings: bindings.iter().map(convert::binding).collect(),
+            cursor,
+        }))
     }
 
     async fn find_active(&self, request: Request<pb::FindActiveRequest>) -> Reply<pb::FindActiveResponse> {
@@ -129,7 +136,10 @@ impl AgentService for Api {
         }))
     }
 
-    async fn watch_all_workspaces(&self, request: Request<pb::WatchAllWorkspacesRequest>) -> Reply<Self::WatchAllWorkspacesStream> {
+    async fn watch_all_workspaces(
+        &self,
+        request: Request<pb::WatchAllWorkspacesRequest>,
+    ) -> Reply<Self::WatchAllWorkspacesStream> {
         use pb::watch_all_workspaces_response::Change as AllChange;
         self.stream(self.watch(Scope::All, &request.get_ref().cursor)?.map(|Message { cursor, update }| {
             let change = match update {
@@ -144,11 +154,16 @@ impl AgentService for Api {
     async fn report_event(&self, request: Request<pb::ReportEventRequest>) -> Reply<pb::ReportEventResponse> {
         let peer = (request.get_ref().from_hook || request.get_ref().pid > 0).then(|| local_pid(&request)).flatten();
         let verdict = self.host.report(report(request.into_inner(), peer)?).await?;
-        Ok(Response::new(pb::ReportEventResponse { applied: verdict.is_ok(), ignored_because: verdict.err().unwrap_or_default() }))
+        Ok(Response::new(pb::ReportEventResponse {
+            applied: verdict.is_ok(),
+            ignored_because: verdict.err().unwrap_or_default(),
+        }))
     }
 
     async fn list_agents(&self, _: Request<pb::ListAgentsRequest>) -> Reply<pb::ListAgentsResponse> {
-        Ok(Response::new(pb::ListAgentsResponse { agents: self.host.catalog.agents().map(|agent| self.describe(agent)).collect() }))
+        Ok(Response::new(pb::ListAgentsResponse {
+            agents: self.host.catalog.agents().map(|agent| self.describe(agent)).collect(),
+        }))
     }
 
     async fn list_workspaces(&self, request: Request<pb::ListWorkspacesRequest>) -> Reply<pb::ListWorkspacesResponse> {
@@ -256,7 +271,11 @@ impl AgentService for Api {
             Some(Wire::Approve(_)) => turns::Response::Approve,
             Some(Wire::Deny(_)) => turns::Response::Deny,
             Some(Wire::Text(text)) if !text.trim().is_empty() => turns::Response::Text(text),
-            _ => return Err(Error::invalid("A response is required. Set `approve`, `deny` or a non-empty `text`.").into()),
+            _ => {
+                return Err(
+                    Error::invalid("A response is required. Set `approve`, `deny` or a non-empty `text`.").into()
+                );
+            }
         };
         if request.question_id.is_empty() {
             return Err(Error::invalid("`question_id` is required. Take it from the binding or the turn.").into());
@@ -281,7 +300,9 @@ pub(super) async fn to_the_end<T: Send + 'static>(work: impl Future<Output = Res
 /// `peer` is the caller's pid, where its pids count.
 fn report(request: pb::ReportEventRequest, peer: Option<i32>) -> Result<Report> {
     let payload = match request.payload.trim_start_matches('\u{feff}').trim() {
-        "" if request.event.is_empty() => return Err(Error::invalid("`event` is required. Name one, such as \"Attached\".")),
+        "" if request.event.is_empty() => {
+            return Err(Error::invalid("`event` is required. Name one, such as \"Attached\"."));
+        }
         "" => serde_json::Value::Null,
         // A named event still counts when its payload is broken.
         text => match parse_payload(text) {
@@ -298,7 +319,10 @@ fn report(request: pb::ReportEventRequest, peer: Option<i32>) -> Result<Report> 
         definition: DefinitionId::optional(&request.definition_id)?,
         launch_token: non_empty(request.launch_id),
         replay: request.replay,
-        claim: Claim { agent: peer.map(|_| request.pid).filter(|pid| *pid > 0), hook: peer.filter(|_| request.from_hook) },
+        claim: Claim {
+            agent: peer.map(|_| request.pid).filter(|pid| *pid > 0),
+            hook: peer.filter(|_| request.from_hook),
+        },
         told: Told {
             event: non_empty(request.event),
             session: SessionId::optional(&request.agent_session_id)?,

@@ -28,7 +28,9 @@ impl Default for AuthorityMender {
 impl AuthorityMender {
     pub fn give(&mut self, bytes: &[u8]) {
         self.bytes.extend_from_slice(bytes);
-        while let Some(&[high, middle, low, kind, flags, ..]) = self.bytes.get(self.cleared..self.cleared + FRAME_HEADER) {
+        while let Some(&[high, middle, low, kind, flags, ..]) =
+            self.bytes.get(self.cleared..self.cleared + FRAME_HEADER)
+        {
             let (start, len) = (self.cleared + FRAME_HEADER, u32::from_be_bytes([0, high, middle, low]) as usize);
             if kind == HEADERS && len <= MAX_FRAME {
                 let Some(frame) = self.bytes.get_mut(start..start + len) else { break };

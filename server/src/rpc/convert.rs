@@ -31,8 +31,12 @@ same_variants!(TurnStatus: Queued, Running, Waiting, Completed, Interrupted, Fai
 
 pub fn agent_state(number: i32) -> Result<AgentState> {
     use AgentState::*;
-    let known = [Idle, Working, Waiting, Failed, Suspended].into_iter().find(|state| pb::AgentState::from(*state) as i32 == number);
-    known.ok_or_else(|| Error::invalid(format!("`states` holds {number}, which is no state. Use one such as AGENT_STATE_IDLE.")))
+    let known = [Idle, Working, Waiting, Failed, Suspended]
+        .into_iter()
+        .find(|state| pb::AgentState::from(*state) as i32 == number);
+    known.ok_or_else(|| {
+        Error::invalid(format!("`states` holds {number}, which is no state. Use one such as AGENT_STATE_IDLE."))
+    })
 }
 
 pub fn text_of(value: &Option<impl ToString>) -> String {

@@ -23,8 +23,8 @@ use tonic::{Response, Status, service::Routes, transport::Server};
 use tonic_health::ServingStatus;
 use tower::util::MapResponseLayer;
 
-pub use self::tcp::TcpOptions;
 use self::tcp::TcpListener;
+pub use self::tcp::TcpOptions;
 use crate::{
     error::Error,
     host::Host,
@@ -48,13 +48,16 @@ struct Api {
 pub async fn run(host: Arc<Host>, unix: UnixListener, tcp: Option<TcpListener>) -> Result<(), ServeError> {
     let routes = routes(Api { host: host.clone(), listen: tcp.as_ref().map(|tcp| tcp.address) }).await?;
     let limit = host.limits.message_bytes;
-    let server = Server::builder().layer(MapResponseLayer::new(move |response| status::name_size_limit(response, limit)));
+    let server =
+        Server::builder().layer(MapResponseLayer::new(move |response| status::name_size_limit(response, limit)));
     let finished = || host.finished.clone().cancelled_owned();
 
-    let over_unix = server.clone().add_routes(routes.clone()).serve_with_incoming_shutdown(unix::incoming(unix), finished());
+    let over_unix =
+        server.clone().add_routes(routes.clone()).serve_with_incoming_shutdown(unix::incoming(unix), finished());
     let over_tcp = async {
         let Some(tcp) = tcp else { return Ok(()) };
-        let server = server.clone().http2_keepalive_interval(Some(tcp::KEEPALIVE)).layer(access::RequireToken::new(&tcp.token));
+        let server =
+            server.clone().http2_keepalive_interval(Some(tcp::KEEPALIVE)).layer(access::RequireToken::new(&tcp.token));
         let mut server = match tcp.tls {
             Some(tls) => server.tls_config(tls)?,
             None => server,

@@ -22,14 +22,20 @@ impl From<Error> for Status {
             HostStopping => Code::Unavailable,
             Unauthenticated => Code::Unauthenticated,
         };
-        Self::with_error_details(code, error.message, ErrorDetails::with_error_info(error.reason.name(), ERROR_DOMAIN, []))
+        Self::with_error_details(
+            code,
+            error.message,
+            ErrorDetails::with_error_info(error.reason.name(), ERROR_DOMAIN, []),
+        )
     }
 }
 
 /// tonic refuses an oversized message as OUT_OF_RANGE, which the host itself never uses.
 pub fn name_size_limit(response: http::Response<Body>, limit: usize) -> http::Response<Body> {
     match response.headers().get(Status::GRPC_STATUS).map(|code| Code::from_bytes(code.as_bytes())) {
-        Some(Code::OutOfRange) => Status::from(Error::limit("The request is too large.", "message_bytes", limit)).into_http(),
+        Some(Code::OutOfRange) => {
+            Status::from(Error::limit("The request is too large.", "message_bytes", limit)).into_http()
+        }
         _ => response,
     }
 }

@@ -43,15 +43,18 @@ pub struct TcpListener {
 impl TcpOptions {
     pub(crate) async fn bind(&self, state_dir: &Path) -> Result<TcpListener, ServeError> {
         const OTHER_ADDRESS: &str = "Pass --listen a free address, such as 127.0.0.1:7770.";
-        let addresses: Vec<_> = tokio::net::lookup_host(&self.address).await.or_explain("resolve", &self.address, OTHER_ADDRESS)?.collect();
+        let addresses: Vec<_> =
+            tokio::net::lookup_host(&self.address).await.or_explain("resolve", &self.address, OTHER_ADDRESS)?.collect();
         if self.tls.is_none() && !self.allow_plaintext && !addresses.iter().all(|address| address.ip().is_loopback()) {
             let fix = "Pass --tls-cert and --tls-key, or --allow-plaintext if something else protects the network.";
             return Err("off loopback the token would travel in the clear").or_explain("listen on", &self.address, fix);
         }
         let tls = self.tls.as_ref().map(|(certificate, key)| load_tls(certificate, key)).transpose()?;
         let token_file = self.token_file.clone().unwrap_or_else(|| state_dir.join("token"));
-        let token = load_token(&token_file).or_explain("use the token file", &token_file, "Delete it to get a new token.")?;
-        let listener = tokio::net::TcpListener::bind(&*addresses).await.or_explain("listen on", &self.address, OTHER_ADDRESS)?;
+        let token =
+            load_token(&token_file).or_explain("use the token file", &token_file, "Delete it to get a new token.")?;
+        let listener =
+            tokio::net::TcpListener::bind(&*addresses).await.or_explain("listen on", &self.address, OTHER_ADDRESS)?;
         let address = listener.local_addr().or_explain("listen on", &self.address, OTHER_ADDRESS)?;
         Ok(TcpListener { address, listener, token, tls })
     }
@@ -61,7 +64,9 @@ fn load_tls(certificate: &Path, key: &Path) -> Result<ServerTlsConfig, ServeErro
     const FIX: &str = "Pass a PEM certificate chain and its PEM key.";
     let read = |path| read_text(path).or_explain("read", path, FIX);
     let tls = ServerTlsConfig::new().identity(Identity::from_pem(read(certificate)?, read(key)?));
-    let cause = |error: tonic::transport::Error| std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string);
+    let cause = |error: tonic::transport::Error| {
+        std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string)
+    };
     Server::builder().tls_config(tls.clone()).map_err(cause).or_explain("use for TLS", (certificate, key), FIX)?;
     Ok(tls)
 }

@@ -27,15 +27,24 @@ impl TerminalService for Api {
             command: convert::command("command", request.command)?,
             cwd: non_empty(request.cwd),
             env: convert::variables(request.env)?,
-            size: Size::new(or_default(request.cols, Size::DEFAULT.cols), or_default(request.rows, Size::DEFAULT.rows))?,
+            size: Size::new(
+                or_default(request.cols, Size::DEFAULT.cols),
+                or_default(request.rows, Size::DEFAULT.rows),
+            )?,
         };
-        Ok(Response::new(pb::CreateTerminalResponse { terminal: Some(terminal(self.host.create_terminal(request).await?)) }))
+        Ok(Response::new(pb::CreateTerminalResponse {
+            terminal: Some(terminal(self.host.create_terminal(request).await?)),
+        }))
     }
 
-    async fn register_terminal(&self, request: Request<pb::RegisterTerminalRequest>) -> Reply<pb::RegisterTerminalResponse> {
+    async fn register_terminal(
+        &self,
+        request: Request<pb::RegisterTerminalRequest>,
+    ) -> Reply<pb::RegisterTerminalResponse> {
         let pb::RegisterTerminalRequest { terminal_id, workspace_id, pid } = request.get_ref();
         let pid = Some(*pid).filter(|pid| *pid != 0 && local_pid(&request).is_some());
-        let registered = self.host.register_terminal(TerminalId::new(terminal_id)?, WorkspaceId::new(workspace_id)?, pid)?;
+        let registered =
+            self.host.register_terminal(TerminalId::new(terminal_id)?, WorkspaceId::new(workspace_id)?, pid)?;
         Ok(Response::new(pb::RegisterTerminalResponse { terminal: Some(terminal(registered)) }))
     }
 
@@ -44,7 +53,10 @@ impl TerminalService for Api {
         Ok(Response::new(pb::ListTerminalsResponse { terminals: terminals.into_iter().map(terminal).collect() }))
     }
 
-    async fn dispose_terminal(&self, request: Request<pb::DisposeTerminalRequest>) -> Reply<pb::DisposeTerminalResponse> {
+    async fn dispose_terminal(
+        &self,
+        request: Request<pb::DisposeTerminalRequest>,
+    ) -> Reply<pb::DisposeTerminalResponse> {
         let existed = self.host.dispose_terminal(&TerminalId::new(&request.get_ref().terminal_id)?).await?;
         Ok(Response::new(pb::DisposeTerminalResponse { existed }))
     }
@@ -64,7 +76,8 @@ impl TerminalService for Api {
 
     async fn read_screen(&self, request: Request<pb::ReadScreenRequest>) -> Reply<pb::ReadScreenResponse> {
         let request = request.into_inner();
-        let view = self.host.terminal(&TerminalId::new(&request.terminal_id)?).await?.view(request.scrollback_lines as usize);
+        let view =
+            self.host.terminal(&TerminalId::new(&request.terminal_id)?).await?.view(request.scrollback_lines as usize);
         Ok(Response::new(pb::ReadScreenResponse { text: view.text, title: view.title }))
     }
 

@@ -45,7 +45,8 @@ pub fn incoming(listener: UnixListener) -> impl Stream<Item = io::Result<Connect
             };
             match stream.peer_cred() {
                 Ok(peer) if peer.uid() == rustix::process::geteuid().as_raw() => {
-                    let connection = Connection { stream, peer: Peer { pid: peer.pid() }, mender: AuthorityMender::default() };
+                    let connection =
+                        Connection { stream, peer: Peer { pid: peer.pid() }, mender: AuthorityMender::default() };
                     return Some((Ok(connection), listener));
                 }
                 Ok(peer) => tracing::warn!(uid = peer.uid(), "refused another user's connection"),

@@ -18,8 +18,23 @@ const PATIENCE_AFTER_KILL: Duration = Duration::from_secs(3);
 /// CONT lets a stopped job act on the other two.
 const ASK_TO_END: [Signal; 3] = [Signal::HUP, Signal::TERM, Signal::CONT];
 const SHARED_SERVICES: &[&str] = &[
-    "agenthost serve", "tmux", "screen", "SCREEN", "zellij", "ssh-agent", "gpg-agent", "dirmngr", "keyboxd", "emacs",
-    "code", "cursor", "zed", "zed-editor", "sublime_text", "watchman", "sccache",
+    "agenthost serve",
+    "tmux",
+    "screen",
+    "SCREEN",
+    "zellij",
+    "ssh-agent",
+    "gpg-agent",
+    "dirmngr",
+    "keyboxd",
+    "emacs",
+    "code",
+    "cursor",
+    "zed",
+    "zed-editor",
+    "sublime_text",
+    "watchman",
+    "sccache",
 ];
 
 /// The `[disposal]` table of the config file.
@@ -95,7 +110,8 @@ impl Disposal {
 
     fn members(&self, table: &Table) -> Vec<ProcessId> {
         let in_session = |process: &Process| process.session == self.root.pid;
-        let is_ours = |process: &&Process| process.id == self.root || in_session(process) || self.known.contains(&process.id);
+        let is_ours =
+            |process: &&Process| process.id == self.root || in_session(process) || self.known.contains(&process.id);
         let is_spared = |process: &Process| !in_session(process) && ProgramPattern::any_matches(&self.spare, process);
         // A shared service's own children carry the token too.
         let serves_others = |pid: &i32| {
@@ -116,15 +132,22 @@ impl Disposal {
         let Some(token) = &self.token else { return Vec::new() };
         // Reading environments is slow. Older processes and other terminals' cannot be this agent's.
         let host = std::process::id() as i32;
-        let terminals = table.all().filter(|process| process.parent == host && process.session == process.id.pid && process.foreground.is_some());
+        let terminals = table.all().filter(|process| {
+            process.parent == host && process.session == process.id.pid && process.foreground.is_some()
+        });
         let elsewhere: HashSet<ProcessId> =
             table.families(terminals.map(|root| root.id.pid), |_| true).into_iter().map(|process| process.id).collect();
-        let candidates = table.all().filter(|process| process.id.started >= self.root.started && !elsewhere.contains(&process.id));
-        Table::carrying(&candidates.map(|process| process.id.pid).collect::<Vec<_>>(), &format!("{LAUNCH_TOKEN_VAR}={token}"))
+        let candidates =
+            table.all().filter(|process| process.id.started >= self.root.started && !elsewhere.contains(&process.id));
+        Table::carrying(
+            &candidates.map(|process| process.id.pid).collect::<Vec<_>>(),
+            &format!("{LAUNCH_TOKEN_VAR}={token}"),
+        )
     }
 
     /// Needs no table and no descriptor, and so frees some. The unreaped root keeps its group id from being reused.
     fn end_root_group(&self) {
-        rustix::process::Pid::from_raw(self.root.pid).map(|group| rustix::process::kill_process_group(group, Signal::KILL));
+        rustix::process::Pid::from_raw(self.root.pid)
+            .map(|group| rustix::process::kill_process_group(group, Signal::KILL));
     }
 }

@@ -18,11 +18,43 @@ const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
 /// Variables that say "you are inside this terminal". A trailing `*` matches any rest.
 const TERMINAL_MARKS: &[&str] = &[
-    "AGENTHOST_TERMINAL_ID", "AGENTHOST_WORKSPACE_ID", LAUNCH_TOKEN_VAR, SHIMS_VAR, "ALACRITTY_*", "COLUMNS", "LINES",
-    "GHOSTTY_*", "GNOME_TERMINAL_*", "INSIDE_EMACS", "ITERM_*", "KITTY_*", "KONSOLE_*", "LC_TERMINAL*", "NVIM", "OLDPWD",
-    "SHLVL", "SSH_TTY", "GPG_TTY", "STY", "WINDOW", "TERMCAP", "TERMINAL_EMULATOR", "TERM_PROGRAM*", "TERM_SESSION_ID", "TMUX",
-    "TMUX_PANE", "VSCODE_*", "VTE_VERSION", "WARP_*", "WEZTERM_*", "WINDOWID", "WT_SESSION", "ZELLIJ", "ZELLIJ_PANE_ID",
-    "ZELLIJ_SESSION_NAME", "_",
+    "AGENTHOST_TERMINAL_ID",
+    "AGENTHOST_WORKSPACE_ID",
+    LAUNCH_TOKEN_VAR,
+    SHIMS_VAR,
+    "ALACRITTY_*",
+    "COLUMNS",
+    "LINES",
+    "GHOSTTY_*",
+    "GNOME_TERMINAL_*",
+    "INSIDE_EMACS",
+    "ITERM_*",
+    "KITTY_*",
+    "KONSOLE_*",
+    "LC_TERMINAL*",
+    "NVIM",
+    "OLDPWD",
+    "SHLVL",
+    "SSH_TTY",
+    "GPG_TTY",
+    "STY",
+    "WINDOW",
+    "TERMCAP",
+    "TERMINAL_EMULATOR",
+    "TERM_PROGRAM*",
+    "TERM_SESSION_ID",
+    "TMUX",
+    "TMUX_PANE",
+    "VSCODE_*",
+    "VTE_VERSION",
+    "WARP_*",
+    "WEZTERM_*",
+    "WINDOWID",
+    "WT_SESSION",
+    "ZELLIJ",
+    "ZELLIJ_PANE_ID",
+    "ZELLIJ_SESSION_NAME",
+    "_",
 ];
 
 /// Variables from a request or the config file, known to fit an environment.
@@ -34,7 +66,8 @@ impl TryFrom<BTreeMap<String, String>> for Variables {
     type Error = Error;
 
     fn try_from(variables: BTreeMap<String, String>) -> Result<Self> {
-        let unfit = |(name, value): &(&String, &String)| name.is_empty() || name.contains(['=', '\0']) || value.contains('\0');
+        let unfit =
+            |(name, value): &(&String, &String)| name.is_empty() || name.contains(['=', '\0']) || value.contains('\0');
         match variables.iter().find(unfit) {
             Some((name, _)) => Err(Error::invalid(format!(
                 "`env` has a bad entry {}. Use a non-empty name without `=`, and no NUL in the name or the value.",

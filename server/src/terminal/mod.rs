@@ -79,7 +79,7 @@ impl Terminal {
         let (child, master) = tokio::task::spawn_blocking(move || pty::spawn(&spec)).await??;
         let terminal = Self {
             root: child.id,
-            master: AsyncFd::new(master)?,
+            master: crate::liveness::register(master, Interest::READABLE | Interest::WRITABLE)?,
             output: Mutex::new(Output { screen: Screen::new(size, limits.scrollback_lines), backlog: Backlog::new() }),
             input: Mutex::default(),
             input_queued: Notify::new(),

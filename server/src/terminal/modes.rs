@@ -24,7 +24,7 @@ pub struct Modes {
     cursor_style: u16,
     application_keypad: bool,
     /// The program is in the middle of drawing a frame.
-    pub mid_frame: bool,
+    mid_frame: bool,
 }
 
 impl Modes {

@@ -48,7 +48,10 @@ impl Size {
     }
 
     pub(super) fn apply_to(self, pty: &OwnedFd) -> io::Result<()> {
-        Ok(rustix::termios::tcsetwinsize(pty, Winsize { ws_row: self.rows, ws_col: self.cols, ws_xpixel: 0, ws_ypixel: 0 })?)
+        Ok(rustix::termios::tcsetwinsize(
+            pty,
+            Winsize { ws_row: self.rows, ws_col: self.cols, ws_xpixel: 0, ws_ypixel: 0 },
+        )?)
     }
 }
 
@@ -91,7 +94,9 @@ impl Child {
 
     fn wait(&self, options: WaitIdOptions) -> Option<Exit> {
         let target = WaitId::Pid(Pid::from_raw(self.id.pid)?);
-        let status = rustix::io::retry_on_intr(|| rustix::process::waitid(target.clone(), WaitIdOptions::EXITED | options)).ok()??;
+        let status =
+            rustix::io::retry_on_intr(|| rustix::process::waitid(target.clone(), WaitIdOptions::EXITED | options))
+                .ok()??;
         Some(Exit { code: status.exit_status().unwrap_or(0), signal: status.terminating_signal().unwrap_or(0) })
     }
 }

@@ -10,13 +10,22 @@ pub enum Query<'a> {
     DeviceAttributes,
     SecondaryAttributes,
     Status,
-    Cursor { private: bool },
+    Cursor {
+        private: bool,
+    },
     Version,
     ColorScheme,
     Size,
-    Mode { private: bool, mode: u16 },
+    Mode {
+        private: bool,
+        mode: u16,
+    },
     /// OSC 10, 11 or 12. Further `?` fields ask for the following ones.
-    Colors { first: u16, count: u16, terminator: &'a str },
+    Colors {
+        first: u16,
+        count: u16,
+        terminator: &'a str,
+    },
     /// Left unanswered, as a plain terminal leaves it. Programs follow these with one that is answered.
     Unsupported,
 }

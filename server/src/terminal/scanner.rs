@@ -50,7 +50,9 @@ impl Scanner {
             self.scan_text(chunk.valid(), emit);
             match str::from_utf8(chunk.invalid()) {
                 Ok(_) => {}
-                Err(error) if error.error_len().is_none() && chunks.peek().is_none() => self.partial = chunk.invalid().to_vec(),
+                Err(error) if error.error_len().is_none() && chunks.peek().is_none() => {
+                    self.partial = chunk.invalid().to_vec()
+                }
                 Err(_) => self.scan_text("\u{fffd}", emit),
             }
         }

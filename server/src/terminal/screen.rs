@@ -45,7 +45,6 @@ pub struct View {
     pub text: String,
     pub title: String,
     pub bracketed_paste: bool,
-    pub mid_frame: bool,
 }
 
 pub struct Screen {
@@ -106,7 +105,8 @@ impl Screen {
 
     pub fn view(&self, scrollback_lines: usize) -> View {
         let Display { emulator, history, .. } = &self.display;
-        let visible: Vec<String> = emulator.screen().visible_rows().map(|row| row.text().trim_end().to_owned()).collect();
+        let visible: Vec<String> =
+            emulator.screen().visible_rows().map(|row| row.text().trim_end().to_owned()).collect();
         let mut room = MAX_TEXT.saturating_sub(visible.iter().map(String::len).sum());
         let fits = |line: &String| room.checked_sub(line.len() + 1).map(|left| room = left).is_some();
         let mut lines: Vec<String> = history.plain().take(scrollback_lines).take_while(fits).collect();
@@ -116,7 +116,6 @@ impl Screen {
             text: lines.join("\n").trim_end().to_owned(),
             title: self.display.title.clone(),
             bracketed_paste: emulator.bracketed_paste_mode(),
-            mid_frame: self.display.modes.mid_frame,
         }
     }
 
@@ -244,7 +243,8 @@ mod tests {
 
     #[test]
     fn a_redraw_rebuilds_history_both_screens_the_cursor_and_the_modes() {
-        let mut original = showing("1\r\n2\r\n3\r\n4\r\n5\x1b]0;hi\x07\x1b[?1049h\x1b[?2004h\x1b[?1002h\x1b[Halt\x1b[2;4H");
+        let mut original =
+            showing("1\r\n2\r\n3\r\n4\r\n5\x1b]0;hi\x07\x1b[?1049h\x1b[?2004h\x1b[?1002h\x1b[Halt\x1b[2;4H");
         let mut viewer = showing("");
         assert!(!original.redraw().contains("\x1bP"));
         viewer.feed(original.redraw().as_bytes());
@@ -268,6 +268,9 @@ mod tests {
 
     #[test]
     fn only_the_end_marker_counts_as_a_command_end() {
-        assert_eq!(showing("\x1b]133;A\x07\x1b]133;D\x07\x1b]133;D;1\x1b\\\x1b]133;Done\x07").marks().commands_ended, 2);
+        assert_eq!(
+            showing("\x1b]133;A\x07\x1b]133;D\x07\x1b]133;D;1\x1b\\\x1b]133;Done\x07").marks().commands_ended,
+            2
+        );
     }
 }

@@ -40,7 +40,9 @@ impl ShellIntegration {
     }
 
     pub fn write_scripts(&self) -> io::Result<()> {
-        SCRIPTS.iter().try_for_each(|(name, script)| write_atomically(&self.folder.join(name), script.as_bytes(), 0o600))
+        SCRIPTS
+            .iter()
+            .try_for_each(|(name, script)| write_atomically(&self.folder.join(name), script.as_bytes(), 0o600))
     }
 
     /// The program and its arguments.
@@ -48,11 +50,18 @@ impl ShellIntegration {
         let Job::Command { line, session, keep_shell } = job else { return self.interactive(env) };
         let session = session.as_ref().map(|session| OsString::from(session.as_str()));
         if !keep_shell {
-            return [SH, "-c", line].map(OsString::from).into_iter().chain(session.into_iter().flat_map(|id| [SH.into(), id])).collect();
+            return [SH, "-c", line]
+                .map(OsString::from)
+                .into_iter()
+                .chain(session.into_iter().flat_map(|id| [SH.into(), id]))
+                .collect();
         }
         let script = self.folder.join("keep-shell.sh").into();
         let reset = format!("\x1b7\x1b[?1047l\x1b8{RESET_MODES}").into();
-        [SH.into(), script, line.into(), session.unwrap_or_default(), reset].into_iter().chain(self.interactive(env)).collect()
+        [SH.into(), script, line.into(), session.unwrap_or_default(), reset]
+            .into_iter()
+            .chain(self.interactive(env))
+            .collect()
     }
 
     fn interactive(&self, env: &Environment) -> Vec<OsString> {

@@ -38,7 +38,9 @@ impl Host {
             state.terminals.get_mut(&turn.terminal).is_some_and(|entry| {
                 entry.lane.withdraw(|pending| pending.turn.id == turn.id, CANCELLED, &mut state.turns);
                 let active = entry.lane.active.as_mut().filter(|active| active.pending.turn.id == turn.id);
-                active.is_some_and(|active| !std::mem::replace(&mut active.cancelled, true) || active.phase == Phase::Running)
+                active.is_some_and(|active| {
+                    !std::mem::replace(&mut active.cancelled, true) || active.phase == Phase::Running
+                })
             })
         };
         let stop = async {
@@ -82,7 +84,10 @@ impl Host {
         }
         let terminal = self.terminal(id).await?;
         let _keyboard = terminal.keyboard.lock().await;
-        let stale = || Reason::StaleQuestion.because("That question is no longer open. Read the binding again for the current one.");
+        let stale = || {
+            Reason::StaleQuestion
+                .because("That question is no longer open. Read the binding again for the current one.")
+        };
         let bound = {
             let state = self.lock();
             let is_open = state.binding(id)?.question_id.as_deref() == Some(question_id);
@@ -102,7 +107,9 @@ impl Host {
                 pulse.next(None).await;
             }
         };
-        let dialog = within(Some(CANCEL_PATIENCE), find_dialog).await.ok_or_else(|| cannot("The agent shows no dialog that the host knows."))?;
+        let dialog = within(Some(CANCEL_PATIENCE), find_dialog)
+            .await
+            .ok_or_else(|| cannot("The agent shows no dialog that the host knows."))?;
         let (steps, text) = match &response {
             Response::Approve => (&dialog.approve, String::new()),
             Response::Deny => (&dialog.deny, String::new()),
@@ -113,7 +120,8 @@ impl Host {
         }
         let waited = bound.binding.state_since.elapsed().unwrap_or_default();
         tokio::time::sleep(dialog.delay.saturating_sub(waited)).await;
-        let is_same_dialog = || self.lock().binding(id).is_ok_and(|now| now.question_id.as_deref() == Some(question_id));
+        let is_same_dialog =
+            || self.lock().binding(id).is_ok_and(|now| now.question_id.as_deref() == Some(question_id));
         if !is_same_dialog() {
             return Err(stale());
         }

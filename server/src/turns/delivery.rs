@@ -76,7 +76,13 @@ impl Driver {
         let state = self.host.lock();
         let (entry, bound) = state.terminals.get(&self.hosted.id).zip(state.bindings.bound(&self.hosted.id))?;
         let agent = self.host.catalog.agent(&bound.binding.agent).ok()?.clone();
-        Some(Scene { bound, agent, launching: entry.launching, phase_since: entry.phase_since, leftover: entry.lane.leftover })
+        Some(Scene {
+            bound,
+            agent,
+            launching: entry.launching,
+            phase_since: entry.phase_since,
+            leftover: entry.lane.leftover,
+        })
     }
 
     /// `None` when the queue is empty, and then the next prompt starts another driver.
@@ -144,7 +150,10 @@ impl Driver {
             Some(why) => Gate::Shut(why, None),
             None if scene.launching => Gate::Shut("The agent is still starting.", None),
             None if self.terminal.typing.lock().typed.draft > 0 => Gate::Shut(DRAFT, None),
-            None if scene.leftover.is_some() && scene.agent.spec.input.empty_box.is_some() && Instant::now() < settled_at => {
+            None if scene.leftover.is_some()
+                && scene.agent.spec.input.empty_box.is_some()
+                && Instant::now() < settled_at =>
+            {
                 Gate::Shut("The agent was just interrupted.", Some(settled_at))
             }
             None => Gate::Open,
@@ -162,7 +171,8 @@ impl Driver {
         }
         // Later on, the words of a start-up screen may just be part of the conversation.
         let blocked = binding.turns_finished == 0 && scene.agent.blocker(view).is_some();
-        (blocked || !scene.agent.spec.input.ready.holds(view)).then_some("The agent's input box is not ready, or a dialog covers it.")
+        (blocked || !scene.agent.spec.input.ready.holds(view))
+            .then_some("The agent's input box is not ready, or a dialog covers it.")
     }
 
     /// Whether the agent of `before` is still there, and keys would still reach its box.
@@ -265,7 +275,8 @@ impl Driver {
                 enter_at = now + ENTER_INTERVAL;
                 let _keyboard = self.terminal.keyboard.lock().await;
                 // A line that the kernel has queued needs no second Enter, and a person's text must not get one.
-                let may_be_lost = !self.terminal.is_line_buffered() && input.box_is_empty(&self.terminal.view(0)) != Some(true);
+                let may_be_lost =
+                    !self.terminal.is_line_buffered() && input.box_is_empty(&self.terminal.view(0)) != Some(true);
                 let untouched = self.terminal.typing.lock().typed.last_key_at == typed.last_key_at;
                 if may_be_lost && untouched && self.is_still_safe(scene) && self.phase() == Some(Phase::Unconfirmed) {
                     self.terminal.write(ENTER).ok();
@@ -288,7 +299,8 @@ impl Driver {
             }
             if refused.is_met(is_idle && has_text, input.submit_timeout, now) {
                 self.with_lane(|lane, _| lane.leftover = Some(Leftover::Ours));
-                return self.give_up(Phase::Command, "The agent left the command in its input box. Check its spelling.");
+                return self
+                    .give_up(Phase::Command, "The agent left the command in its input box. Check its spelling.");
             }
             self.wait(earliest([done.pending(now), refused.pending(now)])).await;
         }

@@ -2,7 +2,11 @@
 
 use std::{collections::VecDeque, sync::Arc, time::Instant};
 
-use super::{Ledger, Turn, outcome::{Reader, Reading}, text::Prompt};
+use super::{
+    Ledger, Turn,
+    outcome::{Reader, Reading},
+    text::Prompt,
+};
 use crate::{
     bindings::{AgentState, Binding, Effect, TurnEnd, TurnStatus},
     ids::SessionId,
@@ -84,7 +88,8 @@ impl Lane {
                 self.leftover = None;
                 if let Some(active) = active
                     && (active.phase == Phase::Command
-                        || active.phase == Phase::Unconfirmed && text.as_ref().is_none_or(|text| active.pending.prompt.resembles(text)))
+                        || active.phase == Phase::Unconfirmed
+                            && text.as_ref().is_none_or(|text| active.pending.prompt.resembles(text)))
                 {
                     active.phase = Phase::Running;
                 }
@@ -92,7 +97,11 @@ impl Lane {
             (Effect::TurnEnded(end), Some(active)) if active.phase == Phase::Running => {
                 let mut end = end.clone();
                 // Some agents report an interrupt as a plain stop.
-                if active.cancelled && end.status == TurnStatus::Completed && end.reply.is_none() && active.reader.is_none() {
+                if active.cancelled
+                    && end.status == TurnStatus::Completed
+                    && end.reply.is_none()
+                    && active.reader.is_none()
+                {
                     (end.status, end.detail) = (TurnStatus::Interrupted, "The turn was cancelled.".into());
                 }
                 self.leftover = (end.status == TurnStatus::Interrupted).then_some(Leftover::Ours);
@@ -115,7 +124,11 @@ impl Lane {
     pub fn see(&mut self, binding: &Binding, ledger: &mut Ledger) {
         let moved_on = |pending: &Pending| pending.session.is_some() && pending.session != binding.session;
         self.withdraw(moved_on, "The agent is no longer in the given conversation.", ledger);
-        let Some(active) = self.active.as_ref().filter(|active| matches!(active.phase, Phase::Running | Phase::Command)) else { return };
+        let Some(active) =
+            self.active.as_ref().filter(|active| matches!(active.phase, Phase::Running | Phase::Command))
+        else {
+            return;
+        };
         match binding.state {
             AgentState::Waiting if binding.question_id != self.answered => {
                 active.pending.turn.update(TurnStatus::Waiting, &binding.detail, binding.question_id.as_ref());
@@ -150,7 +163,9 @@ impl Lane {
             // A turn that is over keeps its outcome, whatever becomes of the agent.
             None | Some(Phase::Ending) => return,
             Some(Phase::Unconfirmed) => (TurnStatus::NotDelivered, undelivered),
-            Some(Phase::Command | Phase::Running) => (TurnStatus::AgentExited, format!("The turn did not finish: {cause}.")),
+            Some(Phase::Command | Phase::Running) => {
+                (TurnStatus::AgentExited, format!("The turn did not finish: {cause}."))
+            }
         };
         self.end_active(&TurnEnd { status, reply: None, detail }, ledger);
     }

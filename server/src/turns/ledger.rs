@@ -49,9 +49,11 @@ impl Turn {
     /// For a turn that goes on. [`Ledger::end`] ends one.
     pub(super) fn update(&self, status: TurnStatus, detail: &str, question_id: Option<&String>) {
         self.progress.send_if_modified(|progress| {
-            let same = (progress.status, &*progress.detail, progress.question_id.as_ref()) == (status, detail, question_id);
+            let same =
+                (progress.status, &*progress.detail, progress.question_id.as_ref()) == (status, detail, question_id);
             if !same && !progress.status.is_final() {
-                (progress.status, progress.detail, progress.question_id) = (status, detail.to_owned(), question_id.cloned());
+                (progress.status, progress.detail, progress.question_id) =
+                    (status, detail.to_owned(), question_id.cloned());
             }
             !same
         });
@@ -84,7 +86,8 @@ impl Ledger {
     pub fn get(&self, id: &TurnId) -> Result<Arc<Turn>> {
         self.turns.get(id).cloned().ok_or_else(|| {
             let id = quoted(id.as_str());
-            Reason::TurnNotFound.because(format!("No turn has the id {id}. Use one from Prompt; they are kept for a day."))
+            Reason::TurnNotFound
+                .because(format!("No turn has the id {id}. Use one from Prompt; they are kept for a day."))
         })
     }
 
@@ -92,7 +95,12 @@ impl Ledger {
         self.terminals.get(terminal).map(|(workspace, _)| workspace)
     }
 
-    pub(super) fn repeated(&self, workspace: &WorkspaceId, request: &RequestId, fingerprint: u64) -> Result<Option<Arc<Turn>>> {
+    pub(super) fn repeated(
+        &self,
+        workspace: &WorkspaceId,
+        request: &RequestId,
+        fingerprint: u64,
+    ) -> Result<Option<Arc<Turn>>> {
         match self.requests.get(&(workspace.clone(), request.clone())) {
             Some(first) if first.fingerprint != fingerprint => Err(Reason::RequestIdReused.because(format!(
                 "The `request_id` {} was already used for another text in this workspace. Use a new one.",
@@ -102,8 +110,15 @@ impl Ledger {
         }
     }
 
-    pub(super) fn begin(&mut self, terminal: &TerminalId, workspace: &WorkspaceId, request: Option<RequestId>, fingerprint: u64) -> Arc<Turn> {
-        let progress = Progress { status: TurnStatus::Queued, reply: "".into(), detail: String::new(), question_id: None };
+    pub(super) fn begin(
+        &mut self,
+        terminal: &TerminalId,
+        workspace: &WorkspaceId,
+        request: Option<RequestId>,
+        fingerprint: u64,
+    ) -> Arc<Turn> {
+        let progress =
+            Progress { status: TurnStatus::Queued, reply: "".into(), detail: String::new(), question_id: None };
         let turn = Arc::new(Turn {
             id: TurnId::generate(),
             terminal: terminal.clone(),
@@ -122,13 +137,21 @@ impl Ledger {
         if turn.progress.borrow().status.is_final() {
             return;
         }
-        turn.progress.send_replace(Progress { status, reply: reply.into(), detail: detail.to_owned(), question_id: None });
+        turn.progress.send_replace(Progress {
+            status,
+            reply: reply.into(),
+            detail: detail.to_owned(),
+            question_id: None,
+        });
         let now = SystemTime::now();
         self.reply_bytes += reply.len();
         self.ended.push_back((now, turn.clone()));
         while let Some((ended_at, oldest)) = self.ended.front().cloned() {
             let is_stale = now.duration_since(ended_at).is_ok_and(|age| age > KEPT_FOR);
-            if !is_stale && self.ended.len() <= self.limits.kept_turns && self.reply_bytes <= self.limits.kept_reply_bytes {
+            if !is_stale
+                && self.ended.len() <= self.limits.kept_turns
+                && self.reply_bytes <= self.limits.kept_reply_bytes
+            {
                 break;
             }
             self.ended.pop_front();

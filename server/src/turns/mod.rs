@@ -71,7 +71,11 @@ impl Host {
             return Err(Reason::AgentBusy.because(format!("{why} Try later, or leave out `refuse_if_busy`.")));
         }
         if lane.queued() >= self.limits.queued_prompts {
-            return Err(Error::limit("Too many prompts wait for this agent.", "queued_prompts", self.limits.queued_prompts));
+            return Err(Error::limit(
+                "Too many prompts wait for this agent.",
+                "queued_prompts",
+                self.limits.queued_prompts,
+            ));
         }
         let turn = state.turns.begin(id, &hosted.workspace, request.request_id, fingerprint);
         turn.update(TurnStatus::Queued, wait.unwrap_or(delivery::TYPING), None);

@@ -32,7 +32,8 @@ pub struct Reading {
 impl Reader {
     pub fn of(agent: &Arc<Agent>, bound: &Bound) -> Option<Self> {
         agent.spec.transcript.as_ref()?;
-        let known = bound.transcript.clone().and_then(|path| Some((path.clone(), Path::new(&*path).metadata().ok()?.len())));
+        let known =
+            bound.transcript.clone().and_then(|path| Some((path.clone(), Path::new(&*path).metadata().ok()?.len())));
         Some(Self { agent: agent.clone(), known })
     }
 
@@ -42,7 +43,11 @@ impl Reader {
 
     fn read(&self, path: &Arc<str>, pending: &Pending) -> Option<String> {
         let offset = self.known.as_ref().filter(|(known, _)| known == path).map_or(0, |(_, len)| *len);
-        self.agent.spec.transcript.as_ref()?.read_reply(Path::new(&**path), offset, |prompt| pending.prompt.resembles(prompt))
+        self.agent
+            .spec
+            .transcript
+            .as_ref()?
+            .read_reply(Path::new(&**path), offset, |prompt| pending.prompt.resembles(prompt))
     }
 }
 
@@ -52,12 +57,15 @@ impl Host {
         let mut reply = None;
         while let Some(path) = transcript.clone().filter(|_| reply.is_none() && Instant::now() < deadline) {
             let reading = reading.clone();
-            reply = tokio::task::spawn_blocking(move || reading.reader.read(&path, &reading.pending)).await.unwrap_or_default();
+            reply = tokio::task::spawn_blocking(move || reading.reader.read(&path, &reading.pending))
+                .await
+                .unwrap_or_default();
             if reply.is_none() {
                 tokio::time::sleep(INTERVAL).await;
             }
         }
-        let detail = if reply.is_some() { "" } else { "The turn ended, but the agent's transcript holds no reply to it." };
+        let detail =
+            if reply.is_some() { "" } else { "The turn ended, but the agent's transcript holds no reply to it." };
         let (turn, state) = (&reading.pending.turn, &mut *self.lock());
         state.turns.end(turn, reading.end.status, &reply.unwrap_or_default(), detail);
         if let Some(entry) = state.terminals.get_mut(&turn.terminal) {

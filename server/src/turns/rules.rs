@@ -28,12 +28,20 @@ pub struct RuleWatch {
 
 impl RuleWatch {
     /// Returns the step that a rule saw, and when to look again if nothing happens before.
-    pub fn look(&mut self, spec: &AgentSpec, terminal: &Terminal, bound: &Bound, phase_since: Instant, now: Instant) -> (Option<Sighting>, Option<Instant>) {
+    pub fn look(
+        &mut self,
+        spec: &AgentSpec,
+        terminal: &Terminal,
+        bound: &Bound,
+        phase_since: Instant,
+        now: Instant,
+    ) -> (Option<Sighting>, Option<Instant>) {
         if std::mem::replace(&mut self.epoch, bound.epoch) != bound.epoch {
             self.holds.clear();
         }
         self.holds.resize(spec.rules.len().max(1), Hold::default());
-        let (state, typed, view) = (bound.binding.state, terminal.typing.lock().typed, LazyCell::new(|| terminal.view(0)));
+        let (state, typed, view) =
+            (bound.binding.state, terminal.typing.lock().typed, LazyCell::new(|| terminal.view(0)));
         let was_typed = |kind| {
             Some(phase_since)
                 <= match kind {
@@ -56,7 +64,9 @@ impl RuleWatch {
             }
         }
         // Half a typed line answers nothing yet, but one key may.
-        let answered = state == AgentState::Waiting && was_typed(KeyKind::Answer) && (typed.ends_in_enter || !terminal.is_line_buffered());
+        let answered = state == AgentState::Waiting
+            && was_typed(KeyKind::Answer)
+            && (typed.ends_in_enter || !terminal.is_line_buffered());
         if spec.rules.is_empty() && self.holds[0].is_met(answered, ANSWER_HOLD, now) {
             seen = Some(sighting(Step::Working, None, true, "an answer was typed".into()));
         }

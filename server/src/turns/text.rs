@@ -66,7 +66,9 @@ pub fn paste(text: &str, bracketed: bool, line_buffered: bool) -> Result<String,
         return Ok(format!("\x1b[200~{text}\x1b[201~"));
     }
     match text.contains('\n') && line_buffered {
-        true => Err("The agent reads its input line by line, so each line would be a prompt of its own. Send one line."),
+        true => {
+            Err("The agent reads its input line by line, so each line would be a prompt of its own. Send one line.")
+        }
         false => Ok(text.to_owned()),
     }
 }

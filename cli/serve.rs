@@ -1,0 +1,53 @@
+use std::path::PathBuf;
+
+use agenthost_client::paths::Paths;
+use agenthost_server::{ServeOptions, TcpOptions};
+use tracing::Level;
+
+use crate::common::{Exit, Globals};
+
+/// Run the host in the foreground
+#[derive(clap::Args)]
+pub struct Args {
+    /// The config file [default: ~/.config/agenthost/config.toml]
+    #[arg(long, env = "AGENTHOST_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Also listen on this TCP address, where every call needs the token in --token-file
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<String>,
+    /// A PEM certificate chain for the TCP listener
+    #[arg(long, value_name = "FILE", requires_all = ["listen", "tls_key"])]
+    tls_cert: Option<PathBuf>,
+    /// The PEM key of that certificate
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// Listen off loopback without TLS
+    #[arg(long, requires = "listen")]
+    allow_plaintext: bool,
+    /// The least level that is logged: error, warn, info or debug
+    #[arg(long, env = "AGENTHOST_LOG", value_name = "LEVEL", default_value = "info")]
+    log_level: Level,
+}
+
+pub fn run(args: Args, globals: &Globals) -> anyhow::Result<Exit> {
+    start_logging(args.log_level, globals.json);
+    let Paths { socket, state_dir } = globals.paths()?;
+    let tcp = args.listen.map(|address| TcpOptions {
+        address,
+        token_file: globals.token_file(),
+        tls: args.tls_cert.zip(args.tls_key),
+        allow_plaintext: args.allow_plaintext,
+    });
+    let config = args.config.filter(|path| !path.as_os_str().is_empty());
+    agenthost_server::serve(ServeOptions { socket, state_dir, config, tcp })?;
+    Ok(Exit::OK)
+}
+
+fn start_logging(level: Level, json: bool) {
+    use tracing_subscriber::{filter::Targets, fmt, prelude::*};
+    // Libraries log headers at the finer levels, and those hold the token.
+    let filter = Targets::new().with_default(Level::WARN).with_target("agenthost_server", level);
+    let lines = fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
+    let lines = if json { lines.json().boxed() } else { lines.boxed() };
+    tracing_subscriber::registry().with(lines.with_filter(filter)).init();
+}
