@@ -9,7 +9,7 @@ pub struct Args {}
 
 #[tokio::main(flavor = "current_thread")]
 pub async fn run(_: Args, globals: &Globals) -> Result<Exit> {
-    let response = globals.running_client().await?.agents().list_agents(ListAgentsRequest {}).await?.into_inner();
+    let response = globals.client()?.agents().list_agents(ListAgentsRequest {}).await?.into_inner();
     let header = ["AGENT", "NAME", "HOOKS", "TESTED WITH", "DEFINITIONS", "PROGRAM"];
     globals.print(&response, |response| render::table(header, response.agents.iter().map(row)))?;
     Ok(Exit::OK)

@@ -2,20 +2,24 @@
 
 mod agents;
 mod ask;
+mod attach;
 mod clear;
 mod common;
 mod completions;
+mod doctor;
 mod echo_agent;
 mod explain;
 mod find;
 mod get_or_create;
 mod hook;
+mod hooks;
 mod interrupt;
 mod kill;
 mod list;
 mod respond;
 mod screen;
 mod serve;
+mod shell;
 mod status;
 mod stop;
 mod terminals;
@@ -66,6 +70,8 @@ commands! {
     Wait => wait,
     Respond => respond,
     Interrupt => interrupt,
+    Shell => shell,
+    Attach => attach,
     Screen => screen,
     Kill => kill,
     Agents => agents,
@@ -73,6 +79,8 @@ commands! {
     Workspaces => workspaces,
     Explain => explain,
     Clear => clear,
+    Doctor => doctor,
+    Hooks => hooks,
     Hook => hook,
     Serve => serve,
     Status => status,
