@@ -1,0 +1,58 @@
+//! Looks at the processes that a test has caused.
+
+use std::ffi::OsStr;
+
+use rustix::process::{Signal, kill_process};
+use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
+
+use super::until;
+
+fn table(which: ProcessesToUpdate, detail: ProcessRefreshKind) -> System {
+    let mut system = System::new().unwrap();
+    system.refresh_processes_specifics(which, false, detail.without_tasks());
+    system
+}
+
+fn status(pid: i32) -> Option<ProcessStatus> {
+    let pid = Pid::from_u32(pid as u32);
+    table(ProcessesToUpdate::Some(&[pid]), ProcessRefreshKind::nothing()).process(pid).map(|process| process.status())
+}
+
+fn has_ended(status: ProcessStatus) -> bool {
+    matches!(status, ProcessStatus::Zombie | ProcessStatus::Dead)
+}
+
+/// A zombie is not alive.
+pub fn is_alive(pid: i32) -> bool {
+    status(pid).is_some_and(|status| !has_ended(status))
+}
+
+pub fn is_stopped(pid: i32) -> bool {
+    status(pid) == Some(ProcessStatus::Stop)
+}
+
+pub async fn until_gone(pid: i32) {
+    until(&format!("process {pid} to end"), async || !is_alive(pid)).await;
+}
+
+pub fn signal(pid: i32, signal: Signal) {
+    kill_process(rustix::process::Pid::from_raw(pid).unwrap(), signal).unwrap();
+}
+
+/// Zombies included.
+pub fn children_of(parent: i32) -> Vec<i32> {
+    let table = table(ProcessesToUpdate::All, ProcessRefreshKind::nothing());
+    let children = table.processes().values().filter(|child| child.parent() == Some(Pid::from_u32(parent as u32)));
+    children.map(|child| child.pid().as_u32() as i32).collect()
+}
+
+/// The pid and command line of each live process that started with `entry` (`NAME=value`) in its environment.
+pub fn processes_carrying(entry: &str) -> Vec<(i32, String)> {
+    let detail = ProcessRefreshKind::nothing().with_environ(UpdateKind::Always).with_cmd(UpdateKind::Always);
+    table(ProcessesToUpdate::All, detail)
+        .processes()
+        .values()
+        .filter(|process| !has_ended(process.status()) && process.environ().iter().any(|known| known == entry))
+        .map(|process| (process.pid().as_u32() as i32, process.cmd().join(OsStr::new(" ")).to_string_lossy().into()))
+        .collect()
+}
