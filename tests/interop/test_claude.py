@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import shlex
 import signal
 from pathlib import Path
@@ -105,8 +104,10 @@ def test_a_launch_changes_no_file_of_the_users_and_runs_their_hooks_too(host: Ho
 
     assert settings.read_text() == own_settings
     assert files_under(project) == project_before
-    # Claude keeps its own state in the home folder, so the check there is that nothing calls the hook.
-    assert [path for path, content in files_under(home).items() if b"hook --agent" in content] == []
+    # Claude keeps its own state in the home folder, so the check there is that no file calls our hook.
+    hooked = [path for path, content in files_under(host.sandbox.root).items() if b"hook --agent claude" in content]
+    assert hooked
+    assert all(path.is_relative_to(host.sandbox.env["AGENTHOST_STATE_DIR"]) for path in hooked), hooked
 
 
 def test_an_untrusted_folder_fails_the_launch_and_stays_untrusted(host: Host, untrusting_env: agents.Env) -> None:
@@ -150,26 +151,24 @@ def test_typed_claude_binds_and_is_reused(host: Host, env: agents.Env, typed: bi
 
 
 def test_a_nested_claude_changes_nothing(host: Host, model: Model, typed: binding_pb.Binding) -> None:
-    # Claude's own shell mode runs the command as its child. The host's hooks are passed on, so that they do fire.
-    arguments = psutil.Process(typed.pid).cmdline()[1:]
-    script = host.sandbox.project / "nested.sh"
-    script.write_text(f"{shlex.join([str(paths.agent('claude')), *arguments, '-p', 'nested prompt'])} </dev/null\n")
+    # Claude's shell mode runs the script as its child. The second nested Claude is handed the host's hooks, as if they
+    # were installed for good. The script then stays, since the outer Claude would start a turn on its output.
+    with_hooks = [str(paths.agent("claude")), *psutil.Process(typed.pid).cmdline()[1:], "-p", "with hooks"]
+    script = f"exec </dev/null\nclaude -p plain\n{shlex.join(with_hooks)}\ntouch finished\nexec sleep 300\n"
+    (host.sandbox.project / "nested.sh").write_text(script)
     watch = host.watch()
     host.write(typed.terminal_id, "!")
     type_line(host, typed.terminal_id, "sh nested.sh")
+    wait_for((host.sandbox.project / "finished").exists, "both nested runs")
 
-    def ignored_hooks() -> str:
-        entries = host.explain(typed.terminal_id).entries
-        return " ".join(entry.evidence for entry in entries if entry.source == "hook" and not entry.applied)
-
-    wait_for(lambda: re.search("SessionEnd|detached", ignored_hooks(), re.IGNORECASE), "the nested end", ignored_hooks)
-    assert "nested prompt" in model.prompts()
-    [binding] = host.bindings()
-    assert (binding.pid, binding.agent_session_id) == (typed.pid, typed.agent_session_id)
-
+    assert model.prompts() == ["plain", "with hooks"]
+    ignored = " ".join(entry.evidence for entry in host.explain(typed.terminal_id).entries if not entry.applied)
+    assert all(f'"{event}"' in ignored for event in ("SessionStart", "UserPromptSubmit", "Stop", "SessionEnd"))
+    # A change of our own making marks the end of what the nested runs could have caused.
     host.agents.ClearBinding(agent_pb.ClearBindingRequest(terminal_id=typed.terminal_id))
-    assert watch.until_removed().reason == binding_pb.REMOVAL_REASON_CLEARED
-    assert watch.seen[1:-1] == []
+    removed = watch.until_removed()
+    assert (removed.reason, removed.binding) == (binding_pb.REMOVAL_REASON_CLEARED, typed)
+    assert watch.states() == []
 
 
 def test_ctrl_z_and_fg_show(host: Host, typed: binding_pb.Binding) -> None:
