@@ -3,6 +3,7 @@
 
 # Leaving PATH keeps a wrapper that looks the program up again from finding this script.
 rest=$PATH:
+# shellcheck disable=SC2123
 PATH=
 while [ -n "$rest" ]; do
   folder=${rest%%:*}
@@ -15,5 +16,5 @@ if ! command -v "$program" >/dev/null 2>&1; then
   echo "$program: command not found" >&2
   exit 127
 fi
-[ -n "${AGENTHOST_TERMINAL_ID-}" ] && [ -n "${AGENTHOST_BIN-}" ] || exec "$program" "$@"
+if [ -z "${AGENTHOST_TERMINAL_ID-}" ] || [ -z "${AGENTHOST_BIN-}" ]; then exec "$program" "$@"; fi
 [ -n "${AGENTHOST_LAUNCH_ID-}" ] && printf '\033]7770;shim\007' 2>/dev/null >/dev/tty
