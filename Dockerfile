@@ -19,10 +19,11 @@ ENV HOME=/home/agent \
     SHELL=/bin/bash \
     LANG=C.UTF-8 \
     AGENTHOST_SOCKET=/home/agent/.agenthost/host.sock \
-    AGENTHOST_STATE_DIR=/home/agent/.agenthost
+    AGENTHOST_STATE_DIR=/home/agent/.agenthost \
+    AGENTHOST_TOKEN_FILE=/home/agent/.agenthost/token
 EXPOSE 7447
 HEALTHCHECK --interval=30s --timeout=5s --start-period=5s CMD ["agenthost", "status"]
 # tini reaps what agents orphan and passes signals on. As a subreaper it does so even when it is not pid 1.
-ENTRYPOINT ["tini", "-s", "--", "agenthost", "serve", "--listen", "0.0.0.0:7447", "--token-file", "/home/agent/.agenthost/token"]
+ENTRYPOINT ["tini", "-s", "--", "agenthost", "serve", "--listen", "0.0.0.0:7447"]
 # With no arguments the host refuses to start: the operator passes --tls-cert and --tls-key, or --allow-plaintext.
 CMD []
