@@ -6,6 +6,7 @@ mod attach;
 mod clear;
 mod common;
 mod completions;
+mod dashboard;
 mod doctor;
 mod echo_agent;
 mod explain;
@@ -67,6 +68,7 @@ commands! {
     List => list,
     Find => find,
     Watch => watch,
+    Dashboard => dashboard,
     Wait => wait,
     Respond => respond,
     Interrupt => interrupt,

@@ -1,7 +1,7 @@
-use std::path::PathBuf;
+use std::{ffi::OsString, path::PathBuf};
 
 use agenthost_client::paths::Paths;
-use agenthost_server::{ServeOptions, TcpOptions};
+use agenthost_server::{HostName, Origin, ServeOptions, TcpOptions};
 use tracing::Level;
 
 use crate::common::{Exit, Globals};
@@ -24,6 +24,15 @@ pub struct Args {
     /// Listen off loopback without TLS
     #[arg(long, requires = "listen")]
     allow_plaintext: bool,
+    /// Let pages from this origin call the TCP listener, such as http://localhost:5173. Repeatable
+    #[arg(long, value_name = "ORIGIN", requires = "listen")]
+    allow_origin: Vec<Origin>,
+    /// Let browsers reach the TCP listener by this DNS name, beside localhost and IP addresses. Repeatable
+    #[arg(long, value_name = "NAME", requires = "listen")]
+    allow_host: Vec<HostName>,
+    /// The built dashboard [default: ../share/agenthost/dashboard from this program, else the checkout's]
+    #[arg(long, env = "AGENTHOST_DASHBOARD_DIR", value_name = "DIR")]
+    dashboard_dir: Option<OsString>,
     /// The least level that is logged: error, warn, info or debug
     #[arg(long, env = "AGENTHOST_LOG", value_name = "LEVEL", default_value = "info")]
     log_level: Level,
@@ -37,9 +46,12 @@ pub fn run(args: Args, globals: &Globals) -> anyhow::Result<Exit> {
         token_file: globals.token_file(),
         tls: args.tls_cert.zip(args.tls_key),
         allow_plaintext: args.allow_plaintext,
+        allowed_origins: args.allow_origin,
+        allowed_hosts: args.allow_host,
     });
     let config = args.config.filter(|path| !path.as_os_str().is_empty());
-    agenthost_server::serve(ServeOptions { socket, state_dir, config, tcp })?;
+    let dashboard_dir = args.dashboard_dir.filter(|path| !path.is_empty()).map(PathBuf::from);
+    agenthost_server::serve(ServeOptions { socket, state_dir, config, tcp, dashboard_dir })?;
     Ok(Exit::OK)
 }
 

@@ -41,6 +41,8 @@ pub enum Reason {
     DisposalIncomplete,
     HostStopping,
     Unauthenticated,
+    DashboardNotBuilt,
+    DashboardUnavailable,
 }
 
 impl Reason {

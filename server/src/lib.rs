@@ -20,7 +20,7 @@ mod turns;
 pub use self::{
     catalog::HookInstaller,
     error::Error,
-    rpc::TcpOptions,
+    rpc::{HostName, Origin, TcpOptions},
     serve::{ServeError, ServeOptions, serve},
     terminal::RESET_MODES,
 };

@@ -33,6 +33,8 @@ pub struct ServeOptions {
     /// `None` reads the default file, if there is one.
     pub config: Option<PathBuf>,
     pub tcp: Option<TcpOptions>,
+    /// The built dashboard. `None` looks beside this program, then in the checkout that it was built from.
+    pub dashboard_dir: Option<PathBuf>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -103,7 +105,8 @@ pub fn serve(options: ServeOptions) -> Result<(), ServeError> {
             tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {}, _ = hang_up.recv() => {} }
             stopper.stop().await;
         });
-        rpc::run(host, unix, tcp).await
+        let page = rpc::Page::new(options.dashboard_dir, &host.paths.bin);
+        rpc::run(host, unix, tcp, page).await
     });
     runtime.shutdown_background();
     outcome

@@ -21,6 +21,7 @@ pub use self::{
     reports::Report,
     state::{Entry, Kind, State},
     terminals::{Folder, TerminalInfo, TerminalRequest},
+    watch::HEARTBEAT,
 };
 use crate::{
     catalog::Catalog,

@@ -17,6 +17,11 @@ use crate::error::Reason;
 /// Open, so that an orchestrator's probe needs no secret.
 const HEALTH: &str = "/grpc.health.v1.Health/";
 
+pub fn bearer<B>(request: &Request<B>) -> Option<&str> {
+    let (scheme, token) = request.headers().get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then_some(token.trim())
+}
+
 #[derive(Clone)]
 pub struct RequireToken<S = ()> {
     token: Arc<str>,
@@ -39,11 +44,8 @@ impl<S> Layer<S> for RequireToken {
 
 impl<S> RequireToken<S> {
     fn admits<B>(&self, request: &Request<B>) -> bool {
-        let header = request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok());
-        let bearer =
-            header.and_then(|value| value.split_once(' ')).filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
         request.uri().path().starts_with(HEALTH)
-            || bearer.is_some_and(|(_, token)| token.trim().as_bytes().ct_eq(self.token.as_bytes()).into())
+            || bearer(request).is_some_and(|token| token.as_bytes().ct_eq(self.token.as_bytes()).into())
     }
 }
 

@@ -3,7 +3,8 @@
 use agenthost_proto::v1::{self as pb, host_service_server::HostService};
 use tonic::{Request, Response};
 
-use super::{Api, Reply, agents::to_the_end, convert::text_of};
+use super::{Api, Reply, agents::to_the_end, convert::text_of, web::CODE_LIFETIME};
+use crate::error::Error;
 
 #[tonic::async_trait]
 impl HostService for Api {
@@ -35,5 +36,17 @@ impl HostService for Api {
         })
         .await?;
         Ok(Response::new(pb::StopResponse {}))
+    }
+
+    async fn open_dashboard(&self, request: Request<pb::OpenDashboardRequest>) -> Reply<pb::OpenDashboardResponse> {
+        let port = u16::try_from(request.get_ref().port)
+            .map_err(|_| Error::invalid("`port` is too large. Give one up to 65535, or none."))?;
+        let dashboard = self.dashboard.clone();
+        let link = tokio::task::spawn_blocking(move || dashboard.open(port)).await.map_err(|_| Error::stopping())??;
+        Ok(Response::new(pb::OpenDashboardResponse {
+            url: link.url,
+            valid_for: CODE_LIFETIME.try_into().ok(),
+            redirect_file: link.redirect_file.to_string_lossy().into(),
+        }))
     }
 }

@@ -5,10 +5,12 @@ mod agents;
 mod authority;
 mod convert;
 mod hosts;
+mod outputs;
 mod status;
 mod tcp;
 mod terminals;
 mod unix;
+mod web;
 
 use std::{net::SocketAddr, pin::Pin, sync::Arc, time::Duration};
 
@@ -21,10 +23,17 @@ use tokio::net::UnixListener;
 use tokio_util::sync::CancellationToken;
 use tonic::{Response, Status, service::Routes, transport::Server};
 use tonic_health::ServingStatus;
+use tonic_web::GrpcWebLayer;
 use tower::util::MapResponseLayer;
 
-use self::tcp::TcpListener;
-pub use self::tcp::TcpOptions;
+use self::{
+    tcp::TcpListener,
+    web::{Dashboard, Site},
+};
+pub use self::{
+    tcp::TcpOptions,
+    web::{HostName, Origin, Page},
+};
 use crate::{
     error::Error,
     host::Host,
@@ -42,32 +51,49 @@ type Streamed<T> = Pin<Box<dyn Stream<Item = Result<T, Status>> + Send>>;
 struct Api {
     host: Arc<Host>,
     listen: Option<SocketAddr>,
+    dashboard: Arc<Dashboard>,
 }
 
 /// Serves until the host has finished.
-pub async fn run(host: Arc<Host>, unix: UnixListener, tcp: Option<TcpListener>) -> Result<(), ServeError> {
-    let routes = routes(Api { host: host.clone(), listen: tcp.as_ref().map(|tcp| tcp.address) }).await?;
+pub async fn run(host: Arc<Host>, unix: UnixListener, tcp: Option<TcpListener>, page: Page) -> Result<(), ServeError> {
+    let dashboard = Arc::new(Dashboard::new(page.clone(), &host.paths.state_dir));
+    let listen = tcp.as_ref().map(|tcp| tcp.address);
+    let routes = routes(Api { host: host.clone(), listen, dashboard: dashboard.clone() }).await?;
     let limit = host.limits.message_bytes;
-    let server =
-        Server::builder().layer(MapResponseLayer::new(move |response| status::name_size_limit(response, limit)));
+    // What every listener does to a call, inside its own layers.
+    let common = MapResponseLayer::new(move |response| status::name_size_limit(response, limit));
     let finished = || host.finished.clone().cancelled_owned();
 
-    let over_unix =
-        server.clone().add_routes(routes.clone()).serve_with_incoming_shutdown(unix::incoming(unix), finished());
-    let over_tcp = async {
+    let over_unix = Server::builder()
+        .layer(common.clone())
+        .add_routes(routes.clone())
+        .serve_with_incoming_shutdown(unix::incoming(unix), finished());
+    let serve_tcp = async |tcp: Option<TcpListener>, dashboard| {
         let Some(tcp) = tcp else { return Ok(()) };
-        let server =
-            server.clone().http2_keepalive_interval(Some(tcp::KEEPALIVE)).layer(access::RequireToken::new(&tcp.token));
+        let server = Server::builder()
+            .accept_http1(true)
+            .http2_keepalive_interval(Some(tcp::KEEPALIVE))
+            .layer(Site::new(tcp.guard, page.clone(), dashboard))
+            .layer(GrpcWebLayer::new())
+            .layer(access::RequireToken::new(&tcp.token))
+            .layer(common.clone());
         let mut server = match tcp.tls {
             Some(tls) => server.tls_config(tls)?,
             None => server,
         };
         server.add_routes(routes.clone()).serve_with_incoming_shutdown(tcp::incoming(tcp.listener), finished()).await
     };
-    tokio::select! {
-        served = async { tokio::try_join!(over_unix, over_tcp) } => served.map(drop).or_explain("serve on", &host.paths.socket, ""),
+    let over_dashboard = async {
+        let listener = host.finished.run_until_cancelled(dashboard.listener()).await.flatten();
+        serve_tcp(listener, Some(dashboard.clone())).await
+    };
+    let everywhere = async { tokio::try_join!(over_unix, serve_tcp(tcp, None), over_dashboard) };
+    let outcome = tokio::select! {
+        served = everywhere => served.map(drop).or_explain("serve on", &host.paths.socket, ""),
         () = async { finished().await; tokio::time::sleep(SHUTDOWN_GRACE).await } => Ok(()),
-    }
+    };
+    dashboard.forget();
+    outcome
 }
 
 async fn routes(api: Api) -> Result<Routes, ServeError> {

@@ -15,6 +15,7 @@ impl From<Error> for Status {
             LaunchTimeout | WaitTimeout => Code::DeadlineExceeded,
             AgentNotInstalled | AgentExited | NeedsTrust | NeedsLogin | NeedsHooks | NeedsSetup | ExternalTerminal
             | NoAgent | AgentBusy | StaleQuestion | CannotRespond | SpawnFailed => Code::FailedPrecondition,
+            DashboardNotBuilt | DashboardUnavailable => Code::FailedPrecondition,
             TerminalExists | RequestIdReused => Code::AlreadyExists,
             LaunchAborted => Code::Aborted,
             LimitReached | OutOfResources => Code::ResourceExhausted,

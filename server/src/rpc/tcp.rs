@@ -11,7 +11,10 @@ use futures_util::{Stream, stream};
 use tokio::net::TcpStream;
 use tonic::transport::{Identity, Server, ServerTlsConfig};
 
-use super::unix::ACCEPT_PAUSE;
+use super::{
+    unix::ACCEPT_PAUSE,
+    web::{Guard, HostName, Origin},
+};
 use crate::{
     files::{read_text, stage},
     ids::random_hex,
@@ -31,6 +34,10 @@ pub struct TcpOptions {
     pub tls: Option<(PathBuf, PathBuf)>,
     /// Allows an address off loopback without TLS.
     pub allow_plaintext: bool,
+    /// The pages, beside the host's own, that may call it from a browser.
+    pub allowed_origins: Vec<Origin>,
+    /// The DNS names, beside `localhost` and the one in `address`, by which a browser may reach it.
+    pub allowed_hosts: Vec<HostName>,
 }
 
 pub struct TcpListener {
@@ -38,6 +45,7 @@ pub struct TcpListener {
     pub(super) listener: tokio::net::TcpListener,
     pub(super) token: String,
     pub(super) tls: Option<ServerTlsConfig>,
+    pub(super) guard: Guard,
 }
 
 impl TcpOptions {
@@ -56,7 +64,10 @@ impl TcpOptions {
         let listener =
             tokio::net::TcpListener::bind(&*addresses).await.or_explain("listen on", &self.address, OTHER_ADDRESS)?;
         let address = listener.local_addr().or_explain("listen on", &self.address, OTHER_ADDRESS)?;
-        Ok(TcpListener { address, listener, token, tls })
+        let own_name = self.address.rsplit_once(':').and_then(|(name, _)| name.parse().ok());
+        let host_names = self.allowed_hosts.iter().cloned().chain(own_name).collect();
+        let guard = Guard { origins: self.allowed_origins.clone(), host_names };
+        Ok(TcpListener { address, listener, token, tls, guard })
     }
 }
 
@@ -87,10 +98,36 @@ pub(super) fn incoming(listener: tokio::net::TcpListener) -> impl Stream<Item = 
     stream::unfold(listener, async |listener| {
         loop {
             match listener.accept().await {
-                Ok((stream, _)) if stream.set_nodelay(true).is_ok() => return Some((Ok(stream), listener)),
+                Ok((stream, _)) if tune(&stream).is_ok() => return Some((Ok(stream), listener)),
                 Ok(_) => {}
                 Err(_) => tokio::time::sleep(ACCEPT_PAUSE).await,
             }
         }
     })
+}
+
+/// HTTP/1.1 has no ping. Heartbeats keep data in flight, and the kernel gives up when none of it is acknowledged.
+fn tune(stream: &TcpStream) -> io::Result<()> {
+    let socket = socket2::SockRef::from(stream);
+    #[cfg(target_os = "linux")]
+    socket.set_tcp_user_timeout(Some(2 * KEEPALIVE))?;
+    socket.set_tcp_keepalive(&socket2::TcpKeepalive::new().with_time(KEEPALIVE).with_interval(KEEPALIVE / 3))?;
+    stream.set_nodelay(true)
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use futures_util::StreamExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn an_accepted_connection_gives_up_on_a_silent_peer_within_a_minute() {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let _peer = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
+        let accepted = std::pin::pin!(incoming(listener)).next().await.unwrap().unwrap();
+        let socket = socket2::SockRef::from(&accepted);
+        assert!(socket.keepalive().unwrap());
+        assert_eq!(socket.tcp_user_timeout().unwrap(), Some(Duration::from_secs(60)));
+    }
 }

@@ -7,6 +7,7 @@ use tonic::{Request, Response};
 use super::{
     Api, Reply, Streamed,
     convert::{self, non_empty},
+    outputs,
     unix::local_pid,
 };
 use crate::{
@@ -18,6 +19,7 @@ use crate::{
 #[tonic::async_trait]
 impl TerminalService for Api {
     type StreamOutputStream = Streamed<pb::StreamOutputResponse>;
+    type StreamOutputsStream = Streamed<pb::StreamOutputsResponse>;
 
     async fn create_terminal(&self, request: Request<pb::CreateTerminalRequest>) -> Reply<pb::CreateTerminalResponse> {
         let request = request.into_inner();
@@ -86,6 +88,10 @@ impl TerminalService for Api {
         let viewer = self.host.view_output(&TerminalId::new(&request.terminal_id)?, request.offset).await?;
         self.stream(stream::unfold(viewer, async |mut viewer| Some((output(viewer.next().await?), viewer))))
     }
+
+    async fn stream_outputs(&self, request: Request<pb::StreamOutputsRequest>) -> Reply<Self::StreamOutputsStream> {
+        self.stream(outputs::merged(&self.host, request.into_inner())?)
+    }
 }
 
 fn terminal(info: TerminalInfo) -> pb::Terminal {
@@ -104,7 +110,7 @@ fn terminal(info: TerminalInfo) -> pb::Terminal {
     }
 }
 
-fn output(chunk: Chunk) -> pb::StreamOutputResponse {
+pub(super) fn output(chunk: Chunk) -> pb::StreamOutputResponse {
     pb::StreamOutputResponse {
         data: chunk.data,
         offset: chunk.offset,

@@ -1,0 +1,63 @@
+use std::{
+    env,
+    ffi::OsString,
+    os::unix::process::CommandExt,
+    process::{Command, Stdio},
+};
+
+use agenthost_client::v1::{OpenDashboardRequest, OpenDashboardResponse};
+use anyhow::Result;
+
+use crate::common::{Exit, Globals, output};
+
+/// Open the dashboard in a browser, signed in
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only print the link, which works once
+    #[arg(long)]
+    no_open: bool,
+    /// The loopback port to serve it on, as for an SSH tunnel [default: any free one]
+    #[arg(long)]
+    port: Option<u16>,
+}
+
+#[tokio::main(flavor = "current_thread")]
+pub async fn run(args: Args, globals: &Globals) -> Result<Exit> {
+    let client = globals.running_client().await?;
+    let link = if globals.is_remote() {
+        // That machine's loopback is out of reach, but its TCP listener serves the page too.
+        output::note("Sign in with the text of the host's token file.");
+        OpenDashboardResponse { url: globals.address(), ..Default::default() }
+    } else {
+        let request = OpenDashboardRequest { port: args.port.unwrap_or(0).into() };
+        client.host().open_dashboard(request).await?.into_inner()
+    };
+    globals.print(&link, |link| link.url.clone())?;
+    if !args.no_open {
+        // Other users can read a program's arguments, so the browser never gets a code in them.
+        let opened = open(if link.redirect_file.is_empty() { &link.url } else { &link.redirect_file });
+        output::note(match opened {
+            true => "Opening it in your browser. If nothing appears, open that link yourself.",
+            false => "No browser was found, so open that link yourself, or name a browser in BROWSER.",
+        });
+    }
+    Ok(Exit::OK)
+}
+
+fn open(target: &str) -> bool {
+    browser().is_some_and(|program| {
+        let mut command = Command::new(program);
+        command.arg(target).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        command.process_group(0).spawn().is_ok()
+    })
+}
+
+fn browser() -> Option<OsString> {
+    let variable = |name| env::var_os(name).filter(|value| !value.is_empty());
+    let desktop = match cfg!(target_os = "macos") {
+        true => Some("open"),
+        // With no display it would pick a text browser.
+        false => variable("DISPLAY").or_else(|| variable("WAYLAND_DISPLAY")).map(|_| "xdg-open"),
+    };
+    variable("BROWSER").or(desktop.map(Into::into))
+}

@@ -1,0 +1,125 @@
+//! The dashboard's built files. They are read from disk, so that building the host needs no Node.
+
+use std::{
+    fs,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use http::{HeaderValue, Response, StatusCode};
+use tonic::body::Body;
+
+use super::text;
+use crate::error::{Reason, Result};
+
+const INDEX: &str = "index.html";
+
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+    base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; \
+    trusted-types 'none'";
+
+#[derive(Debug, Clone)]
+pub struct Page {
+    /// Searched at each request, so that a page built after the host started is found.
+    folders: Arc<[PathBuf]>,
+}
+
+impl Page {
+    /// `folder` is the user's choice. Without one: beside the binary `bin`, then in the checkout that it was built from.
+    pub fn new(folder: Option<PathBuf>, bin: &Path) -> Self {
+        let usual = || {
+            let installed = bin.ancestors().nth(2).map(|prefix| prefix.join("share/agenthost/dashboard"));
+            installed.into_iter().chain(own_sources().map(|web| web.join("dashboard/dist"))).collect()
+        };
+        Self { folders: folder.map_or_else(usual, |folder| [folder].into()) }
+    }
+
+    pub(super) fn find(&self) -> Result<&Path> {
+        self.folders.iter().map(PathBuf::as_path).find(|folder| is_trusted(&folder.join(INDEX))).ok_or_else(|| {
+            let fix = match own_sources() {
+                Some(web) => format!("Run `{}`", web.join("build").display()),
+                None => "Run `client/web/build` in a checkout of agenthost, and copy client/web/dashboard/dist there"
+                    .to_owned(),
+            };
+            Reason::DashboardNotBuilt.because(format!(
+                "The dashboard is not built: there is no {INDEX} of yours or root's in {:?}. {fix}. That needs Node \
+                 22.12 or later, and no restart of the host.",
+                self.folders
+            ))
+        })
+    }
+
+    pub(super) async fn serve(self, path: String) -> Response<Body> {
+        let served = tokio::task::spawn_blocking(move || self.read(&path)).await;
+        served.unwrap_or_else(|_| text(StatusCode::SERVICE_UNAVAILABLE, "The host is stopping."))
+    }
+
+    fn read(&self, path: &str) -> Response<Body> {
+        // No token is needed here, so the answer names no path.
+        let Ok(folder) = self.find() else {
+            return text(StatusCode::NOT_FOUND, "The dashboard is not built. `agenthost dashboard` says how to.");
+        };
+        let file = file_of(path).and_then(|(name, kind)| Some((fs::read_to_string(folder.join(name)).ok()?, kind)));
+        let Some((contents, content_type)) = file else { return text(StatusCode::NOT_FOUND, "There is no such page.") };
+        let mut response = text(StatusCode::OK, contents);
+        for (name, value) in [
+            ("content-type", content_type),
+            ("content-security-policy", POLICY),
+            ("referrer-policy", "same-origin"),
+            ("cross-origin-opener-policy", "same-origin"),
+            ("cross-origin-resource-policy", "same-origin"),
+        ] {
+            response.headers_mut().insert(name, HeaderValue::from_static(value));
+        }
+        response
+    }
+}
+
+/// `client/web` of the checkout that this program was built from, while that exists.
+fn own_sources() -> Option<PathBuf> {
+    let web = Path::new(env!("CARGO_MANIFEST_DIR")).parent()?.join("client/web");
+    web.join("build").is_file().then_some(web)
+}
+
+/// The page gets the token. A checkout under /tmp may be long gone, and its path another user's by now.
+fn is_trusted(file: &Path) -> bool {
+    file.metadata().is_ok_and(|file| file.uid() == 0 || file.uid() == rustix::process::geteuid().as_raw())
+}
+
+/// The file that a URL's path names, and its type. Only what a build makes is served.
+fn file_of(path: &str) -> Option<(&str, &'static str)> {
+    let name = path.strip_prefix('/')?;
+    if name.is_empty() {
+        return Some((INDEX, "text/html; charset=utf-8"));
+    }
+    let (stem, extension) = name.strip_prefix("assets/").unwrap_or(name).split_once('.')?;
+    let content_type = match extension {
+        "js" => "text/javascript; charset=utf-8",
+        "css" => "text/css; charset=utf-8",
+        "svg" => "image/svg+xml",
+        _ => return None,
+    };
+    stem.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte)).then_some((name, content_type))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_path_names_a_file_outside_the_build() {
+        assert_eq!(file_of("/assets/index-B_2.js").unwrap().0, "assets/index-B_2.js");
+        for path in ["", "/../a.js", "/assets/../../a.js", "//tmp/a.js", "/assets//a.js", "/%2e%2e/a.js", "/token"] {
+            assert_eq!(file_of(path), None, "{path}");
+        }
+    }
+
+    #[test]
+    fn a_page_installed_beside_the_binary_comes_first() {
+        let prefix = tempfile::tempdir().unwrap();
+        let installed = prefix.path().join("share/agenthost/dashboard");
+        crate::files::write_atomically(&installed.join(INDEX), b"", 0o644).unwrap();
+        assert_eq!(Page::new(None, &prefix.path().join("bin/agenthost")).find().unwrap(), installed);
+    }
+}
