@@ -1,0 +1,130 @@
+import {
+  type AgentHost,
+  AgentState,
+  type Binding,
+  type BindingChange,
+  compareTimestamps,
+  type Terminal,
+} from "@agenthost/client";
+import { createContext, useContext } from "react";
+
+import { workspaceName } from "../format.js";
+import { Store } from "./store.js";
+import { TerminalLists } from "./terminals.js";
+
+export interface Row {
+  readonly terminalId: string;
+  readonly agentId?: string;
+  readonly terminal?: Terminal;
+}
+
+export interface Group {
+  readonly workspaceId: string;
+  readonly rows: readonly Row[];
+}
+
+/** A burst of changes rearranges the lists once. Rows show their own changes without this delay. */
+const REARRANGE_MS = 16;
+
+const byName = new Intl.Collator(undefined, { numeric: true }).compare;
+
+/** The order of things in the sidebar, derived from the mirror and the terminal lists. */
+export class Overview {
+  readonly groups = new Store<readonly Group[]>([]);
+  /** Longest wait first. */
+  readonly waiting = new Store<readonly Binding[]>([]);
+  readonly agentCount = new Store(0);
+  readonly workingCount = new Store(0);
+
+  readonly #host: AgentHost;
+  readonly #groups = new Map<string, Group>();
+  readonly #outdated = new Set<string>();
+  #terminals: TerminalLists | undefined;
+  #timer: ReturnType<typeof setTimeout> | undefined;
+
+  constructor(host: AgentHost) {
+    this.#host = host;
+  }
+
+  start(): () => void {
+    const terminals = new TerminalLists(this.#host, (workspaceId) => this.#rearrangeSoon(workspaceId));
+    this.#terminals = terminals;
+    const stopChanges = this.#host.mirror.onChange((change) => this.#follow(change));
+    // At once, or the page would be live and empty for a moment.
+    const stopStatus = this.#host.mirror.onStatus(() => this.#rearrange());
+    return () => {
+      stopChanges();
+      stopStatus();
+      terminals.stop();
+    };
+  }
+
+  /** Call it after opening or closing a terminal. */
+  refresh(workspaceId: string): void {
+    this.#terminals?.refresh(workspaceId);
+  }
+
+  #follow({ before, after }: BindingChange): void {
+    const workspaceId = before?.agentId === after?.agentId ? undefined : (after ?? before)?.workspaceId;
+    if (workspaceId !== undefined) this.refresh(workspaceId);
+    this.#rearrangeSoon(workspaceId);
+  }
+
+  #rearrangeSoon(workspaceId: string | undefined): void {
+    if (workspaceId !== undefined) this.#outdated.add(workspaceId);
+    this.#timer ??= setTimeout(() => this.#rearrange(), REARRANGE_MS);
+  }
+
+  #rearrange(): void {
+    clearTimeout(this.#timer);
+    this.#timer = undefined;
+    const regrouped = [...this.#outdated].filter((workspaceId) => this.#regroup(workspaceId));
+    this.#outdated.clear();
+    if (regrouped.length > 0) {
+      const name = ({ workspaceId }: Group) => `${workspaceName(workspaceId)} ${workspaceId}`;
+      this.groups.set([...this.#groups.values()].sort((a, b) => byName(name(a), name(b))));
+    }
+
+    const { mirror } = this.#host;
+    const all = mirror.workspaceIds().flatMap((workspaceId) => mirror.bindings(workspaceId));
+    const waiting = all
+      .filter(({ state }) => state === AgentState.WAITING)
+      .sort((a, b) => compareTimestamps(a.stateSince, b.stateSince));
+    if (!sameItems(waiting, this.waiting.value, Object.is)) this.waiting.set(waiting);
+    this.agentCount.set(all.length);
+    this.workingCount.set(all.filter(({ state }) => state === AgentState.WORKING).length);
+  }
+
+  /** Whether the group changed. Rows stay in the order their terminals opened, so none moves under the pointer. */
+  #regroup(workspaceId: string): boolean {
+    const byTerminal = new Map<string, Row>();
+    for (const terminal of this.#terminals?.byWorkspace.get(workspaceId) ?? []) {
+      byTerminal.set(terminal.terminalId, { terminalId: terminal.terminalId, terminal });
+    }
+    for (const { terminalId, agentId } of this.#host.mirror.bindings(workspaceId)) {
+      byTerminal.set(terminalId, { ...byTerminal.get(terminalId), terminalId, agentId });
+    }
+    const rows = [...byTerminal.values()];
+    const old = this.#groups.get(workspaceId);
+    if (rows.length === 0) return this.#groups.delete(workspaceId);
+    if (old && sameItems(rows, old.rows, sameRow)) return false;
+    this.#groups.set(workspaceId, { workspaceId, rows });
+    return true;
+  }
+}
+
+function sameRow(a: Row, b: Row): boolean {
+  return a.terminalId === b.terminalId && a.agentId === b.agentId && !a.terminal === !b.terminal;
+}
+
+function sameItems<Item>(a: readonly Item[], b: readonly Item[], same: (a: Item, b: Item) => boolean): boolean {
+  return a.length === b.length && a.every((item, index) => same(item, b[index] as Item));
+}
+
+export const OverviewContext = createContext<Overview | undefined>(undefined);
+
+export function useOverview(): Overview {
+  const overview = useContext(OverviewContext);
+  if (!overview) throw new Error("useOverview works only inside the dashboard.");
+  return overview;
+}

@@ -1,0 +1,102 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { pathToFileURL } from "node:url";
+
+import { Code, connect, errorReason } from "@agenthost/client";
+
+import { button, expect, icon, screen, test } from "./support/fixtures.js";
+
+test("a link signs in once, and no secret reaches a URL or the log", async ({ page, context, host }) => {
+  const urls: string[] = [];
+  page.on("request", (request) => urls.push(request.url().replace(/#.*/, "")));
+  const link = await host.link();
+  await page.goto(link);
+  await expect(page.getByText("No agents are running")).toBeVisible();
+  await page.reload();
+  await expect(page.getByText("No agents are running")).toBeVisible();
+
+  const secrets = [link.split("#code=")[1] ?? "", await page.evaluate(() => sessionStorage.getItem("token") ?? "")];
+  const visible = [
+    ...urls,
+    page.url(),
+    host.log,
+    readFileSync(join(host.home, "state/host.log"), { flag: "a+" }),
+  ].join();
+  for (const secret of secrets) {
+    expect(secret.length).toBeGreaterThanOrEqual(32);
+    expect(visible).not.toContain(secret);
+  }
+
+  const second = await context.newPage();
+  await second.goto(link);
+  await expect(second.getByRole("alert")).toHaveText("This link has been used or has expired.");
+  await second.goto(await host.link());
+  await expect(second.getByText("No agents are running")).toBeVisible();
+});
+
+test("the file that is handed to the browser signs it in", async ({ page, host }) => {
+  const { redirectFile } = await host.client.admin.openDashboard({});
+  await page.goto(pathToFileURL(redirectFile).href);
+  await expect(page.getByText("No agents are running")).toBeVisible();
+});
+
+test("the TCP listener serves the page too, and it takes the token file's text", async ({ page, host }) => {
+  await page.goto(await host.listen());
+  await page.getByLabel("token file").fill("a wrong token");
+  await button(page, "Sign in").click();
+  await expect(page.getByRole("alert")).toHaveText("That is not this host's token.");
+  await page.getByLabel("token file").fill(host.token);
+  await button(page, "Sign in").click();
+  await expect(page.getByText("No agents are running")).toBeVisible();
+});
+
+test("a tab whose token the host does not know is asked to sign in again", async ({ page, host }) => {
+  await page.goto(await host.link());
+  await expect(page.getByText("No agents are running")).toBeVisible();
+  await page.evaluate(() => sessionStorage.setItem("token", "of an earlier host"));
+  await page.reload();
+  await expect(page.getByRole("alert")).toContainText("no longer accepts");
+});
+
+test("errors keep their code and reason over gRPC-Web", async ({ host }) => {
+  const url = await host.listen();
+  const failure = (token: string) =>
+    connect({ url, token })
+      .terminals.readScreen({ terminalId: "none" })
+      .catch((error: unknown) => error);
+  expect(await failure("wrong")).toMatchObject({ code: Code.Unauthenticated });
+  expect(errorReason(await failure(host.token))).toBe("TERMINAL_NOT_FOUND");
+});
+
+test("names, titles, questions and replies stay text", async ({ page, host }) => {
+  const markup = (what: string) => `<img src=x><b class="made">${what}</b>`;
+  const binding = await host.launch(markup("workspace"));
+  await page.goto(await host.link());
+  await expect(page.getByRole("heading", { name: `echo in ${markup("workspace")}` })).toBeVisible();
+
+  await page.getByRole("textbox", { name: "Prompt" }).fill(markup("reply"));
+  await page.keyboard.press("Enter");
+  await expect(page.getByRole("status", { name: "Your last prompt" })).toContainText(markup("reply"));
+  await expect(screen(page)).toContainText(markup("reply"));
+  await host.prompt(binding, `echo:ask ${markup("question")}`);
+  await expect(page.getByRole("region", { name: "Question" })).toContainText(markup("question"));
+  await expect(page.getByRole("region", { name: "Needs you" })).toContainText(markup("question"));
+  await expect(page.locator(".made, img[src=x]")).toHaveCount(0);
+
+  const command = `printf '\\033]2;%s\\007' '${markup("title")}'; exec cat`;
+  const { terminal } = await host.client.terminals.createTerminal({ workspaceId: "w", command });
+  await icon(page, { terminalId: terminal?.terminalId ?? "" }).click();
+  await expect(page.locator(".console-bar")).toContainText(markup("title"));
+  await expect(page.locator(".made, img[src=x]")).toHaveCount(0);
+});
+
+test("the page's policy blocks markup from strings and inline styles", async ({ page, host, faults }) => {
+  await page.goto(await host.link());
+  await expect(page.evaluate(() => document.body.insertAdjacentHTML("beforeend", "<b></b>"))).rejects.toThrow(
+    "Trusted",
+  );
+  await page.evaluate(() => document.body.setAttribute("style", "display: none"));
+  await expect(page.locator("body")).toBeVisible();
+  await expect.poll(() => faults.length).toBe(2);
+  faults.length = 0;
+});

@@ -1,0 +1,108 @@
+// Change to paint in the dashboard, with 1,000 agents and 200 changes a second. It prints figures and sets no limit.
+
+import { cpus, loadavg } from "node:os";
+import { setTimeout as sleep } from "node:timers/promises";
+
+import { expect, test, workspaces } from "./support/fixtures.js";
+
+const AGENTS = 1000;
+const AGENTS_PER_WORKSPACE = 20;
+const CHANGES_PER_SECOND = 200;
+const SECONDS = 20;
+/** Every tenth change goes to one of the rows at the top of the list, which are on the screen. */
+const TIMED_EVERY = 10;
+const TIMED_ROWS = 8;
+
+const CYCLE = [
+  { event: "Start", state: "working" },
+  { event: "PermissionRequest", state: "waiting" },
+  { event: "Start", state: "working" },
+  { event: "Stop", state: "idle" },
+] as const;
+
+interface Recording {
+  paints: { terminalId: string; state: string; at: number }[];
+  frameGaps: number[];
+  keyDelays: number[];
+}
+
+/** Runs in the page. A task posted from an animation frame runs once that frame is painted. */
+function record(timedRows: number): Recording {
+  const recording: Recording = { paints: [], frameGaps: [], keyDelays: [] };
+  const afterPaint = (then: () => void) =>
+    requestAnimationFrame(() => {
+      const channel = new MessageChannel();
+      channel.port1.onmessage = then;
+      channel.port2.postMessage(null);
+    });
+  for (const row of [...document.querySelectorAll<HTMLElement>(".row")].slice(0, timedRows)) {
+    new MutationObserver(() => {
+      const change = { terminalId: row.dataset.place ?? "", state: row.querySelector("svg")?.dataset.state ?? "" };
+      afterPaint(() => recording.paints.push({ ...change, at: Date.now() }));
+    }).observe(row, { subtree: true, attributeFilter: ["data-state"] });
+  }
+  addEventListener("keydown", ({ timeStamp }) =>
+    afterPaint(() => recording.keyDelays.push(performance.now() - timeStamp)),
+  );
+  let previous = performance.now();
+  requestAnimationFrame(function frame() {
+    recording.frameGaps.push(performance.now() - previous);
+    previous = performance.now();
+    requestAnimationFrame(frame);
+  });
+  return recording;
+}
+
+function summary(values: number[]): string {
+  const sorted = values.toSorted((a, b) => a - b);
+  const at = (share: number) => `${sorted[Math.ceil(share * sorted.length) - 1]?.toFixed(0)} ms`;
+  return `median ${at(0.5)}, p95 ${at(0.95)}, p99 ${at(0.99)}, worst ${at(1)} (${values.length} samples)`;
+}
+
+test("change to paint", async ({ page, host }) => {
+  const report = (agent: number, event: string) => {
+    const workspaceId = `/work/project-${Math.floor(agent / AGENTS_PER_WORKSPACE)}`;
+    return host.report(workspaceId, `t${agent}`, "codex", event, "Run the test suite?");
+  };
+  for (let agent = 0; agent < AGENTS; agent++) await report(agent, "Attached");
+  const typist = await host.launch("typing");
+  await page.goto(await host.link());
+  await expect(workspaces(page).locator(".row")).toHaveCount(AGENTS + 1);
+  await page.locator(`[data-place="${typist.terminalId}"]`).dispatchEvent("click");
+  await page.locator("#prompt").focus();
+  const recorder = await page.evaluateHandle(record, TIMED_ROWS);
+  const loadBefore = loadavg()[0]?.toFixed(1);
+
+  const steps = Array<number>(AGENTS).fill(0);
+  const sent: Recording["paints"] = [];
+  const calls: Promise<unknown>[] = [];
+  const began = performance.now();
+  for (let change = 0; change < CHANGES_PER_SECOND * SECONDS; change++) {
+    const early = began + (change * 1000) / CHANGES_PER_SECOND - performance.now();
+    if (early > 0) await sleep(early);
+    const timed = change % TIMED_EVERY === 0;
+    const agent = timed ? (change / TIMED_EVERY) % TIMED_ROWS : TIMED_ROWS + ((change * 389) % (AGENTS - TIMED_ROWS));
+    const step = steps[agent] ?? 0;
+    steps[agent] = step + 1;
+    const { event, state } = CYCLE[step % CYCLE.length] ?? CYCLE[0];
+    if (timed) sent.push({ terminalId: `t${agent}`, state, at: Date.now() });
+    calls.push(report(agent, event));
+    if (change % 40 === 7) calls.push(page.keyboard.press("x"));
+  }
+  await Promise.all(calls);
+  const rate = (CHANGES_PER_SECOND * SECONDS * 1000) / (performance.now() - began);
+
+  await expect.poll(() => recorder.evaluate(({ paints }) => paints.length)).toBe(sent.length);
+  const { paints, frameGaps, keyDelays } = await recorder.jsonValue();
+  const byRow = Map.groupBy(paints, ({ terminalId }) => terminalId);
+  const delays = sent.map(({ terminalId, state, at }) => {
+    const paint = byRow.get(terminalId)?.shift();
+    expect(paint?.state).toBe(state);
+    return (paint?.at ?? NaN) - at;
+  });
+  console.log(`${AGENTS} agents, ${rate.toFixed(0)} changes a second for ${SECONDS} s
+change to paint  ${summary(delays)}
+key to paint     ${summary(keyDelays)}
+between frames   ${summary(frameGaps)}
+${cpus().length} cores of ${cpus()[0]?.model}; load ${loadBefore} before, ${loadavg()[0]?.toFixed(1)} after`);
+});

@@ -1,0 +1,16 @@
+import { createGrpcWebTransport } from "@connectrpc/connect-web";
+
+import { AgentHost, type HostOptions } from "./host.js";
+import { bearer } from "./token.js";
+
+export interface WebOptions extends HostOptions {
+  /** The host's TCP listener, such as `http://127.0.0.1:7070`. */
+  url: string;
+  /** The text of the host's token file. */
+  token: string;
+}
+
+/** Connects by gRPC-Web. The host must allow the page's origin: `agenthost serve --allow-origin`. */
+export function connect({ url, token, ...options }: WebOptions): AgentHost {
+  return new AgentHost(createGrpcWebTransport({ baseUrl: url, interceptors: [bearer(token)] }), options);
+}

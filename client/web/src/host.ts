@@ -1,0 +1,59 @@
+import { type Client, createClient, type Transport } from "@connectrpc/connect";
+
+import { AgentService } from "./gen/agenthost/v1/agent_service_pb.js";
+import { HostService } from "./gen/agenthost/v1/host_service_pb.js";
+import { TerminalService } from "./gen/agenthost/v1/terminal_service_pb.js";
+import { OrderedInput } from "./input.js";
+import { Link, type Timing } from "./link.js";
+import type { Unsubscribe } from "./listeners.js";
+import { Mirror } from "./mirror.js";
+import { type OutputListener, SharedOutput } from "./output.js";
+
+export interface HostOptions {
+  /** Mirror this workspace alone. By default one stream carries all of them. */
+  onlyWorkspace?: string;
+  timing?: Partial<Timing>;
+}
+
+/** A connection to a host. Make one for each window: everything on it shares streams. */
+export class AgentHost {
+  readonly agents: Client<typeof AgentService>;
+  readonly terminals: Client<typeof TerminalService>;
+  /** HostService. */
+  readonly admin: Client<typeof HostService>;
+  readonly mirror: Mirror;
+
+  readonly #link: Link;
+  readonly #output: SharedOutput;
+  readonly #input: OrderedInput;
+
+  constructor(transport: Transport, options: HostOptions = {}) {
+    this.agents = createClient(AgentService, transport);
+    this.terminals = createClient(TerminalService, transport);
+    this.admin = createClient(HostService, transport);
+    this.#link = new Link(options.timing);
+    this.mirror = new Mirror(this.agents, this.#link, options.onlyWorkspace);
+    this.#output = new SharedOutput(this.terminals, this.#link);
+    this.#input = new OrderedInput(this.terminals);
+  }
+
+  /** Follows a terminal's output from a redraw on, through reconnects, until the returned function is called. */
+  watchOutput(terminalId: string, listener: OutputListener): Unsubscribe {
+    return this.#output.watch(terminalId, listener);
+  }
+
+  /** Types into a terminal, in the order of the calls. If one fails, so do those queued behind it. */
+  write(terminalId: string, input: string | Uint8Array): Promise<void> {
+    return this.#input.write(terminalId, input);
+  }
+
+  /** Closes the streams and keeps their positions, as for a hidden window. Plain calls still work. */
+  pause(): void {
+    this.#link.pause();
+  }
+
+  /** Reopens, at once, every stream that is paused, refused or waiting to retry. */
+  resume(): void {
+    this.#link.resume();
+  }
+}

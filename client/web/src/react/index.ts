@@ -1,0 +1,4 @@
+export { AgentHostProvider, useAgentHost } from "./context.js";
+export { useMirrorStatus, useTerminalAgentBinding, useTerminalAgentBindings, useWorkspaceIds } from "./hooks.js";
+export { AgentIcon, type AgentIconProps, PaneIcon, type PaneIconProps } from "./icon.js";
+export type { Mark } from "./marks.js";

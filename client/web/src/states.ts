@@ -1,0 +1,14 @@
+import { AgentState } from "./gen/agenthost/v1/binding_pb.js";
+
+const LABELS: Partial<Record<AgentState, string>> = {
+  [AgentState.IDLE]: "idle",
+  [AgentState.WORKING]: "working",
+  [AgentState.WAITING]: "waiting",
+  [AgentState.FAILED]: "failed",
+  [AgentState.SUSPENDED]: "suspended",
+};
+
+/** One English word for a state. A state from a newer host is "unknown". */
+export function stateLabel(state: AgentState): string {
+  return LABELS[state] ?? "unknown";
+}
