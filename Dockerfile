@@ -15,6 +15,8 @@ COPY --from=build /out/bin/agenthost /usr/local/bin/agenthost
 
 USER 1000:1000
 WORKDIR /home/agent
+# The variable holds the path of the token, not the token.
+# hadolint ignore=DL3064
 ENV HOME=/home/agent \
     SHELL=/bin/bash \
     LANG=C.UTF-8 \
