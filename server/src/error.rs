@@ -11,6 +11,7 @@ pub struct Error {
 
 /// Each reason is public API, under its name in upper snake case.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
+#[cfg_attr(test, derive(serde::Deserialize))]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 pub enum Reason {
     InvalidArgument,

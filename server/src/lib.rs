@@ -3,6 +3,8 @@
 mod bindings;
 mod catalog;
 mod config;
+#[cfg(test)]
+mod documented;
 mod error;
 mod files;
 mod host;
