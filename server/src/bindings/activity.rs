@@ -33,6 +33,8 @@ pub struct Activity {
     held_stop: Option<TurnEnd>,
     /// The agent's own id of its latest turn.
     turn: Option<String>,
+    /// Its id of the turn that ended before that one began.
+    earlier_turn: Option<String>,
     /// A turn has ended and no other has begun.
     after_turn: bool,
 }
@@ -50,6 +52,7 @@ impl Activity {
             subagents: HashSet::new(),
             held_stop: None,
             turn: None,
+            earlier_turn: None,
             after_turn: false,
         }
     }
@@ -61,6 +64,7 @@ impl Activity {
         }
         let other_turn = hook.turn.is_some() && hook.turn != self.turn;
         let of_ended_turn = self.after_turn && hook.turn.is_some() && !other_turn;
+        let begins_turn = self.after_turn && other_turn;
         match hook.signal {
             Signal::Attached | Signal::Cleared => self.begin_conversation(effects),
             Signal::Submitted => {
@@ -70,6 +74,7 @@ impl Activity {
                 }
                 self.work();
             }
+            _ if other_turn && hook.turn == self.earlier_turn => return Some("its turn has ended"),
             Signal::ToolFinished | Signal::Answered if self.after_turn && self.question.is_none() => {
                 return Some("its turn has ended");
             }
@@ -101,6 +106,9 @@ impl Activity {
             | Signal::Alive
             | Signal::Detached
             | Signal::CommandEnded => return None,
+        }
+        if begins_turn {
+            self.earlier_turn = self.turn.take();
         }
         if hook.turn.is_some() {
             self.turn.clone_from(&hook.turn);

@@ -49,12 +49,14 @@ impl State {
         let terminal = entry.hosted().and_then(|hosted| hosted.terminal()).cloned();
         let mut uninspectable = None;
         for effect in effects {
+            let was_typing = entry.lane.is_typing();
             if let Some(reading) = entry.lane.hear(&effect, &mut self.turns) {
                 let transcript = self.bindings.bound(id).and_then(|bound| bound.transcript);
                 tokio::spawn(host.clone().finish_reading(reading, transcript));
             }
             match (effect, &terminal) {
                 (Effect::WatchProcess(process), _) => {
+                    terminal.iter().for_each(|terminal| terminal.typing.lock().agent = process);
                     entry.agent_watch = process.map(|process| host.watch_exit(id.clone(), process));
                 }
                 (Effect::Check(ticket), _) => match (ticket.process, entry.root()) {
@@ -68,8 +70,14 @@ impl State {
                 (Effect::Began, Some(terminal)) => terminal.typing.lock().submitted(),
                 (Effect::Gone(reason), _) => {
                     entry.waiters.drain(..).for_each(|waiter| drop(waiter.answer.send(Err(reason))));
-                    // What the agent never read must not reach the shell.
-                    terminal.iter().for_each(|terminal| terminal.drop_unwritten_input());
+                    let Some(terminal) = &terminal else { continue };
+                    if reason.is_verified() {
+                        terminal.typing.lock().clear();
+                    }
+                    // What the agent never read of a prompt must not reach the shell.
+                    if was_typing {
+                        terminal.drop_unread_input();
+                    }
                 }
                 _ => {}
             }

@@ -73,9 +73,8 @@ impl Host {
             }
             (bound, entry.phase_since, idle_at)
         };
-        // A check that finds nothing new would only crowd the journal.
-        if jobs.should_check(terminal, &bound, now) && job_changed(&bound) {
-            self.lock().apply(id, Evidence::JobMayHaveChanged).ok();
+        if jobs.should_check(terminal, &bound, now) {
+            self.recheck_job(&bound);
         }
         let agent = self.catalog.agent(&bound.binding.agent).ok()?;
         let (sighting, rule_at) = rules.look(&agent.spec, terminal, &bound, phase_since, now);
@@ -84,9 +83,15 @@ impl Host {
         }
         earliest([idle_at, rule_at, jobs.rechecks.first().copied()])
     }
-}
 
-fn job_changed(bound: &Bound) -> bool {
-    let expected = if bound.binding.state == AgentState::Suspended { Finding::Stopped } else { Finding::Running };
-    bound.process.is_some_and(|agent| liveness::check_process(agent) != expected)
+    /// Starts a check if the agent has been stopped, continued or ended, and returns whether it did.
+    pub fn recheck_job(&self, bound: &Bound) -> bool {
+        let expected = if bound.binding.state == AgentState::Suspended { Finding::Stopped } else { Finding::Running };
+        // A check that finds nothing new would only crowd the journal.
+        let changed = bound.process.is_some_and(|agent| liveness::check_process(agent) != expected);
+        if changed {
+            self.lock().apply(&bound.binding.terminal, Evidence::JobMayHaveChanged).ok();
+        }
+        changed
+    }
 }

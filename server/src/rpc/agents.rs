@@ -259,7 +259,7 @@ impl AgentService for Api {
 
     async fn cancel_turn(&self, request: Request<pb::CancelTurnRequest>) -> Reply<pb::CancelTurnResponse> {
         let turn = self.host.turn(&TurnId::new(&request.get_ref().turn_id)?)?;
-        let progress = self.host.cancel_turn(&turn).await?;
+        let progress = self.host.cancel_turn(&turn).await;
         Ok(Response::new(pb::CancelTurnResponse { turn: convert::turn(&turn, progress) }))
     }
 

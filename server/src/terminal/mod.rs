@@ -146,8 +146,12 @@ impl Terminal {
     pub fn press(&self, keys: &[u8]) -> Result<()> {
         // Held across the write, so that the agent's reaction cannot be noted before its cause.
         let mut typing = self.typing.lock();
+        // Keys for the shell, such as `fg`, are no draft of the agent that it has stopped.
+        let reaches_agent = typing.agent.and_then(crate::liveness::has_terminal).unwrap_or(true);
         self.enqueue(keys)?;
-        typing.observe(keys, Instant::now());
+        if reaches_agent {
+            typing.observe(keys, Instant::now());
+        }
         drop(typing);
         self.note_write();
         Ok(())
@@ -191,13 +195,15 @@ impl Terminal {
         Ok(())
     }
 
-    pub fn has_unwritten_input(&self) -> bool {
-        !self.input.lock().is_empty()
+    /// Whether the program has yet to read some input. A line without its end does not count in line mode.
+    pub fn has_unread_input(&self) -> bool {
+        !self.input.lock().is_empty() || pty::has_unread_input(self.master.get_ref()).unwrap_or(false)
     }
 
-    /// Takes back input that the PTY has not accepted yet.
-    pub fn drop_unwritten_input(&self) {
+    /// Takes back the input that no program has read yet.
+    pub fn drop_unread_input(&self) {
         self.input.lock().clear();
+        pty::drop_unread_input(self.master.get_ref()).ok();
     }
 
     pub fn resize(&self, size: Size) {

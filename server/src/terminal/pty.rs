@@ -12,6 +12,7 @@ use std::{
 
 use parking_lot::Mutex;
 use rustix::{
+    event::{PollFd, PollFlags, Timespec},
     fs::{Mode, OFlags},
     io::FdFlags,
     process::{Pid, Resource, WaitId, WaitIdOptions},
@@ -142,6 +143,24 @@ pub fn spawn(spec: &Spawn) -> io::Result<(Child, OwnedFd)> {
             Err(error)
         }
     }
+}
+
+pub fn has_unread_input(master: &OwnedFd) -> io::Result<bool> {
+    let slave = reopen_slave(master)?;
+    // Linux hands input on in the background, and only a poll waits for that.
+    rustix::event::poll(&mut [PollFd::new(&slave, PollFlags::IN)], Some(&Timespec::default()))?;
+    Ok(rustix::io::ioctl_fionread(&slave)? > 0)
+}
+
+pub fn drop_unread_input(master: &OwnedFd) -> io::Result<()> {
+    Ok(rustix::termios::tcflush(reopen_slave(master)?, rustix::termios::QueueSelector::IFlush)?)
+}
+
+/// The input queue can be reached only from the program's side.
+fn reopen_slave(master: &OwnedFd) -> io::Result<OwnedFd> {
+    use rustix::fs::{Mode, OFlags};
+    let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    Ok(rustix::fs::open(rustix::pty::ptsname(master, Vec::new())?, flags, Mode::empty())?)
 }
 
 fn open(size: Size) -> io::Result<(OwnedFd, OwnedFd)> {

@@ -2,6 +2,8 @@
 
 use std::time::Instant;
 
+use crate::bindings::ProcessId;
+
 const PASTE_START: &str = "\x1b[200~";
 const PASTE_END: &str = "\x1b[201~";
 
@@ -40,8 +42,15 @@ pub struct Typing {
     pub typed: Typed,
     /// The part of the draft that came after the last Enter.
     after_enter: usize,
-    is_command: bool,
+    /// It is a command or the rest of an answer, so no hook will confirm it.
+    unconfirmable: bool,
+    /// It has several lines, and Ctrl-U may erase only one.
+    multiline: bool,
+    /// An answer has had keys but no Enter.
+    mid_answer: bool,
     in_paste: bool,
+    /// The process whose input box this is, where known.
+    pub agent: Option<ProcessId>,
     /// A dialog is up, so keys go to it and not to the box.
     pub answering: bool,
 }
@@ -64,7 +73,7 @@ impl Typing {
 
     /// The agent took what was typed up to the last Enter.
     pub fn submitted(&mut self) {
-        self.typed.draft = self.after_enter;
+        (self.typed.draft, self.mid_answer) = (self.after_enter, false);
     }
 
     pub fn clear(&mut self) {
@@ -73,7 +82,7 @@ impl Typing {
 
     /// The box holds text of a length that the host cannot know.
     pub fn assume_draft(&mut self) {
-        (self.typed.draft, self.after_enter, self.is_command) = (usize::MAX / 2, usize::MAX / 2, false);
+        (self.typed.draft, self.after_enter, self.unconfirmable) = (usize::MAX / 2, usize::MAX / 2, false);
     }
 
     fn press(&mut self, key: Key, now: Instant) {
@@ -89,22 +98,28 @@ impl Typing {
             Key::CtrlZ => typed.last_suspend_at = Some(now),
             _ => {}
         }
+        let continues_answer = std::mem::take(&mut self.mid_answer);
         if self.answering {
+            self.mid_answer = matches!(key, Key::Text(_));
             return;
         }
         match key {
             Key::Text(first) if typed.draft == 0 => {
-                self.is_command = matches!(first, '/' | '!');
+                self.unconfirmable = continues_answer || matches!(first, '/' | '!');
+                self.multiline = false;
                 (typed.draft, self.after_enter) = (1, 1);
             }
-            Key::Text(_) => (typed.draft, self.after_enter) = (typed.draft + 1, self.after_enter + 1),
+            Key::Text(next) => {
+                self.multiline |= next == '\n';
+                (typed.draft, self.after_enter) = (typed.draft + 1, self.after_enter + 1);
+            }
             Key::Recall => self.assume_draft(),
             Key::Backspace => {
                 (typed.draft, self.after_enter) = (typed.draft.saturating_sub(1), self.after_enter.saturating_sub(1));
             }
-            // No agent confirms a command.
-            Key::Enter if self.is_command => self.clear(),
+            Key::Enter if self.unconfirmable => self.clear(),
             Key::Enter => self.after_enter = 0,
+            Key::CtrlU if self.multiline => {}
             Key::CtrlC | Key::CtrlU => self.clear(),
             Key::Escape | Key::CtrlZ | Key::Other | Key::Report => {}
         }
@@ -185,6 +200,8 @@ mod tests {
             ("ż\x7f", false),
             ("hi\x15", false),
             ("hi\x1b[99;5u", false),
+            ("two\x1b\rlines\x15", true),
+            ("two\x1b\rlines\x03", false),
             ("/help\r", false),
             ("\x1b[I\x1b[<0;3;4M\x1b[M !!\x1b[C\x1b\r\x7f", false),
             ("\x1b[A\x7f", true),
@@ -199,6 +216,17 @@ mod tests {
         let mut typing = after("first\rse");
         typing.submitted();
         assert_eq!(typing.typed.draft, 2);
+    }
+
+    #[test]
+    fn the_rest_of_an_answer_is_no_draft_once_entered() {
+        let mut typing = Typing { answering: true, ..Typing::default() };
+        typing.observe(b"b", Instant::now());
+        typing.answering = false;
+        typing.observe(b"lue", Instant::now());
+        assert_eq!(typing.typed.draft, 3);
+        typing.observe(b"\r", Instant::now());
+        assert_eq!(typing.typed.draft, 0);
     }
 
     #[test]

@@ -1,20 +1,20 @@
 //! Cancelling, interrupting and answering, without the caller knowing the agent's keys.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use super::{Progress, Turn, keys::press_steps, lane::Phase, text::inert};
 use crate::{
-    bindings::{AgentState, Bound, TurnStatus},
+    bindings::{AgentState, Bound},
+    catalog::Dialog,
     error::{Error, Reason, Result},
     host::Host,
     ids::TerminalId,
-    liveness,
     terminal::Terminal,
     time::{Pulse, within},
 };
 
-pub(super) const CANCELLED: &str = "The turn was cancelled before the agent took it.";
-const CANCEL_PATIENCE: Duration = Duration::from_secs(5);
+/// How long the agent gets to stop, to draw a dialog, or to take one down.
+const PATIENCE: Duration = Duration::from_secs(5);
 const CTRL_C: &[u8] = b"\x03";
 
 pub enum Response {
@@ -24,59 +24,44 @@ pub enum Response {
 }
 
 impl Host {
-    /// Whether typed keys would reach the agent, rather than a shell or another job.
-    pub(super) fn is_in_front(&self, bound: &Bound, terminal: &Terminal) -> bool {
-        match bound.process.and_then(liveness::has_terminal) {
-            Some(in_front) => in_front,
-            None => terminal.foreground_group().is_none_or(|group| !liveness::is_interactive_shell(group)),
-        }
-    }
-
-    pub async fn cancel_turn(&self, turn: &Turn) -> Result<Progress> {
-        let is_active = {
+    /// The cancel stands even if the wait for its outcome is given up.
+    pub async fn cancel_turn(&self, turn: &Turn) -> Progress {
+        {
             let state = &mut *self.lock();
-            state.terminals.get_mut(&turn.terminal).is_some_and(|entry| {
-                entry.lane.withdraw(|pending| pending.turn.id == turn.id, CANCELLED, &mut state.turns);
-                let active = entry.lane.active.as_mut().filter(|active| active.pending.turn.id == turn.id);
-                active.is_some_and(|active| {
-                    !std::mem::replace(&mut active.cancelled, true) || active.phase == Phase::Running
-                })
-            })
-        };
-        let stop = async {
-            // Keys cannot take back a prompt that is on its way in, so it is interrupted once it runs.
-            if is_active && !turn.wait_until(|progress| progress.status != TurnStatus::Queued).await.status.is_final() {
-                self.interrupt_while(&turn.terminal, || !turn.progress().status.is_final()).await?;
+            if let Some(entry) = state.terminals.get_mut(&turn.terminal) {
+                entry.lane.cancel(turn, &mut state.turns);
+                entry.hosted().and_then(|hosted| hosted.terminal()).inspect(|terminal| terminal.poke());
             }
-            Ok(turn.wait_until(|progress| progress.status.is_final()).await)
-        };
-        within(Some(CANCEL_PATIENCE), stop).await.unwrap_or_else(|| Ok(turn.progress()))
+        }
+        let ended = within(Some(PATIENCE), turn.wait_until(|progress| progress.status.is_final())).await;
+        ended.unwrap_or_else(|| turn.progress())
     }
 
     pub async fn interrupt(&self, id: &TerminalId) -> Result<()> {
-        if let Some(active) = &mut self.lock().entry_mut(id)?.lane.active {
-            active.cancelled |= active.phase == Phase::Running;
-        }
-        self.interrupt_while(id, || true).await
-    }
-
-    async fn interrupt_while(&self, id: &TerminalId, wanted: impl Fn() -> bool) -> Result<()> {
         let terminal = self.terminal(id).await?;
         let _keyboard = terminal.keyboard.lock().await;
         let bound = self.lock().bindings.bound(id);
         let Some(bound) = bound.filter(|bound| self.is_in_front(bound, &terminal)) else {
-            return if wanted() { terminal.press(CTRL_C) } else { Ok(()) };
+            return terminal.press(CTRL_C);
         };
+        if let Some(active) = &mut self.lock().entry_mut(id)?.lane.active {
+            active.cancelled |= active.phase == Phase::Running;
+        }
+        self.press_interrupt(&bound, &terminal).await
+    }
+
+    /// The caller holds the keyboard.
+    pub(super) async fn press_interrupt(&self, bound: &Bound, terminal: &Terminal) -> Result<()> {
         // Between turns Esc means other things, such as rewinding the conversation.
         let in_same_turn = || {
-            let binding = self.lock().binding(id);
+            let binding = self.lock().binding(&bound.binding.terminal);
             binding.is_ok_and(|now| !now.state.is_between_turns() && now.turns_finished == bound.binding.turns_finished)
         };
         let steps = &self.catalog.agent(&bound.binding.agent)?.spec.input.interrupt;
-        press_steps(&terminal, steps, "", Terminal::press, || in_same_turn() && wanted()).await
+        press_steps(terminal, steps, "", Terminal::press, in_same_turn).await
     }
 
-    pub async fn respond(&self, id: &TerminalId, question_id: &str, response: Response) -> Result<()> {
+    pub async fn respond(self: &Arc<Self>, id: &TerminalId, question_id: &str, response: Response) -> Result<()> {
         if let Response::Text(text) = &response
             && text.len() > self.limits.prompt_bytes
         {
@@ -107,7 +92,7 @@ impl Host {
                 pulse.next(None).await;
             }
         };
-        let dialog = within(Some(CANCEL_PATIENCE), find_dialog)
+        let dialog = within(Some(PATIENCE), find_dialog)
             .await
             .ok_or_else(|| cannot("The agent shows no dialog that the host knows."))?;
         let (steps, text) = match &response {
@@ -128,18 +113,35 @@ impl Host {
         if !self.is_in_front(&bound, &terminal) {
             return Err(cannot("The agent is not in the foreground of its terminal."));
         }
+        // A key meant for this dialog must never answer the next one.
         let still_there = || {
             let binding = self.lock().binding(id);
-            binding.is_ok_and(|now| matches!(now.state, AgentState::Waiting | AgentState::Working))
+            binding.is_ok_and(|now| now.state == AgentState::Working || now.question_id.as_deref() == Some(question_id))
         };
         press_steps(&terminal, steps, &text, Terminal::press, still_there).await?;
 
         // From here on the turn no longer needs a person, though the agent may take a moment to say so.
-        let state = &mut *self.lock();
-        if let Some((entry, binding)) = state.terminals.get_mut(id).zip(state.bindings.map().get(id)) {
-            entry.lane.answered = Some(question_id.to_owned());
-            entry.lane.see(binding, &mut state.turns);
+        self.mark_answered(id, question_id, true);
+        if dialog.when.needs_output() {
+            tokio::spawn(self.clone().reopen_if_still_shown(id.clone(), question_id.to_owned(), dialog.clone()));
         }
         Ok(())
+    }
+
+    /// A dialog that is still up has lost the keys, or has a further page, and so needs a person after all.
+    async fn reopen_if_still_shown(self: Arc<Self>, id: TerminalId, question_id: String, dialog: Dialog) {
+        tokio::time::sleep(PATIENCE).await;
+        if self.terminal(&id).await.is_ok_and(|terminal| dialog.when.holds(&terminal.view(0))) {
+            self.mark_answered(&id, &question_id, false);
+        }
+    }
+
+    fn mark_answered(&self, id: &TerminalId, question_id: &str, answered: bool) {
+        let state = &mut *self.lock();
+        let asking = state.bindings.map().get(id).filter(|binding| binding.question_id.as_deref() == Some(question_id));
+        if let Some((entry, binding)) = state.terminals.get_mut(id).zip(asking) {
+            entry.lane.answered = answered.then(|| question_id.to_owned());
+            entry.lane.see(binding, &mut state.turns);
+        }
     }
 }

@@ -12,6 +12,7 @@ use crate::{
     ids::SessionId,
 };
 
+pub(super) const CANCELLED: &str = "The turn was cancelled before the agent took it.";
 const EARLIER_PROMPT: &str = "An earlier prompt has not finished.";
 
 #[derive(Debug, Clone)]
@@ -39,7 +40,17 @@ pub(super) struct Active {
     pub phase: Phase,
     /// For an agent whose hooks do not tell the whole outcome.
     pub reader: Option<Reader>,
+    /// A caller has asked to stop it.
     pub cancelled: bool,
+    /// The keys that stop it are still to be pressed.
+    pub interrupt_due: bool,
+}
+
+impl Active {
+    /// Keys cannot take back a prompt that is on its way in, so it is interrupted once it runs.
+    pub fn wants_interrupt(&self) -> bool {
+        self.interrupt_due && matches!(self.phase, Phase::Running | Phase::Command)
+    }
 }
 
 /// Text that may sit in the input box though nobody just typed it.
@@ -76,6 +87,47 @@ impl Lane {
         !std::mem::replace(&mut self.driven, true)
     }
 
+    /// Makes the first prompt the active one.
+    pub(super) fn activate(&mut self, reader: Option<Reader>) -> Option<Pending> {
+        let pending = self.queue.pop_front()?;
+        let phase = Phase::Unconfirmed;
+        self.active = Some(Active { pending: pending.clone(), phase, reader, cancelled: false, interrupt_due: false });
+        Some(pending)
+    }
+
+    /// For a command that is about to get its Enter. Returns whether its turn is still open.
+    pub(super) fn begin_command(&mut self) -> bool {
+        let Some(active) = self.active.as_mut().filter(|active| active.phase == Phase::Unconfirmed) else {
+            return false;
+        };
+        active.phase = Phase::Command;
+        active.pending.turn.update(TurnStatus::Running, "", None);
+        self.leftover = None;
+        true
+    }
+
+    /// A prompt of ours may be in the terminal's input, unread.
+    pub fn is_typing(&self) -> bool {
+        self.active.as_ref().is_some_and(|active| active.phase == Phase::Unconfirmed)
+    }
+
+    /// Withdraws the turn if it is queued, and has it stopped if it is active.
+    pub(super) fn cancel(&mut self, turn: &Turn, ledger: &mut Ledger) {
+        self.withdraw(|pending| pending.turn.id == turn.id, CANCELLED, ledger);
+        if let Some(active) = self.active.as_mut().filter(|active| active.pending.turn.id == turn.id) {
+            (active.cancelled, active.interrupt_due) = (true, true);
+        }
+    }
+
+    pub(super) fn expire(&mut self, now: Instant, ledger: &mut Ledger) {
+        let expired = |pending: &Pending| pending.expires_at.is_some_and(|at| at <= now);
+        self.withdraw(expired, "The agent did not become free within `queue_timeout`.", ledger);
+    }
+
+    pub(super) fn next_expiry(&self) -> Option<Instant> {
+        self.queue.iter().filter_map(|pending| pending.expires_at).min()
+    }
+
     /// Why a new prompt could not be typed now.
     pub(super) fn reason_to_wait(&self, binding: &Binding) -> Option<&'static str> {
         if self.is_empty() { busy_because(binding.state) } else { Some(EARLIER_PROMPT) }
@@ -94,18 +146,15 @@ impl Lane {
                     active.phase = Phase::Running;
                 }
             }
-            (Effect::TurnEnded(end), Some(active)) if active.phase == Phase::Running => {
+            (Effect::TurnEnded(end), Some(active)) if matches!(active.phase, Phase::Running | Phase::Command) => {
                 let mut end = end.clone();
                 // Some agents report an interrupt as a plain stop.
-                if active.cancelled
-                    && end.status == TurnStatus::Completed
-                    && end.reply.is_none()
-                    && active.reader.is_none()
-                {
+                if active.cancelled && end.status == TurnStatus::Completed && end.reply.is_none() {
                     (end.status, end.detail) = (TurnStatus::Interrupted, "The turn was cancelled.".into());
                 }
                 self.leftover = (end.status == TurnStatus::Interrupted).then_some(Leftover::Ours);
-                if let Some(reader) = active.reader.take().filter(|reader| reader.adds_to(&end)) {
+                let is_prompt = active.phase == Phase::Running;
+                if let Some(reader) = active.reader.take().filter(|reader| is_prompt && reader.adds_to(&end)) {
                     active.phase = Phase::Ending;
                     return Some(Reading { reader, pending: active.pending.clone(), end });
                 }
@@ -139,7 +188,7 @@ impl Lane {
     }
 
     /// Ends the queued turns that `is_chosen` picks, as not delivered.
-    pub(super) fn withdraw(&mut self, is_chosen: impl Fn(&Pending) -> bool, why: &str, ledger: &mut Ledger) {
+    fn withdraw(&mut self, is_chosen: impl Fn(&Pending) -> bool, why: &str, ledger: &mut Ledger) {
         self.queue.retain(|pending| {
             let chosen = is_chosen(pending);
             if chosen {

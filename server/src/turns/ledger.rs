@@ -51,11 +51,12 @@ impl Turn {
         self.progress.send_if_modified(|progress| {
             let same =
                 (progress.status, &*progress.detail, progress.question_id.as_ref()) == (status, detail, question_id);
-            if !same && !progress.status.is_final() {
+            let changes = !same && !progress.status.is_final();
+            if changes {
                 (progress.status, progress.detail, progress.question_id) =
                     (status, detail.to_owned(), question_id.cloned());
             }
-            !same
+            changes
         });
     }
 }
@@ -134,6 +135,10 @@ impl Ledger {
     }
 
     pub(super) fn end(&mut self, turn: &Arc<Turn>, status: TurnStatus, reply: &str, detail: &str) {
+        self.end_at(SystemTime::now(), turn, status, reply, detail);
+    }
+
+    fn end_at(&mut self, now: SystemTime, turn: &Arc<Turn>, status: TurnStatus, reply: &str, detail: &str) {
         if turn.progress.borrow().status.is_final() {
             return;
         }
@@ -143,10 +148,10 @@ impl Ledger {
             detail: detail.to_owned(),
             question_id: None,
         });
-        let now = SystemTime::now();
         self.reply_bytes += reply.len();
         self.ended.push_back((now, turn.clone()));
-        while let Some((ended_at, oldest)) = self.ended.front().cloned() {
+        // The latest stays whatever its size, since its caller may not have asked for it yet.
+        while let Some((ended_at, oldest)) = self.ended.front().filter(|_| self.ended.len() > 1).cloned() {
             let is_stale = now.duration_since(ended_at).is_ok_and(|age| age > KEPT_FOR);
             if !is_stale
                 && self.ended.len() <= self.limits.kept_turns

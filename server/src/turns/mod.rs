@@ -49,10 +49,10 @@ impl Host {
             let what = format!("The prompt is {} bytes long.", request.text.len());
             return Err(Error::limit(what, "prompt_bytes", self.limits.prompt_bytes));
         }
-        if request.text.trim().is_empty() {
+        let prompt = Prompt::new(&request.text, request.as_command);
+        if prompt.is_blank() {
             return Err(Error::invalid("`text` is required. Set it to the prompt."));
         }
-        let prompt = Prompt::new(&request.text, request.as_command);
         let fingerprint = text::fingerprint(&request.text);
 
         let mut state = self.lock();

@@ -4,6 +4,9 @@ use crate::catalog::Input;
 
 /// How much of a prompt must reappear in an agent's version of it.
 const GIST_CHARS: usize = 48;
+/// How far into the agent's version that is looked for, which happens under the host's lock.
+const SEARCHED_CHARS: usize = 16 << 10;
+pub const PASTE_END: &str = "\x1b[201~";
 /// The kernel cuts a longer line.
 const MAX_BUFFERED_LINE: usize = if cfg!(target_os = "macos") { 1023 } else { 4095 };
 
@@ -18,6 +21,10 @@ impl Prompt {
     pub fn new(text: &str, as_command: bool) -> Self {
         let text = inert(text);
         Self { gist: letters(&text).take(GIST_CHARS).collect(), text, as_command }
+    }
+
+    pub fn is_blank(&self) -> bool {
+        self.text.trim().is_empty()
     }
 
     fn looks_like_command(&self, input: &Input) -> bool {
@@ -36,7 +43,7 @@ impl Prompt {
 
     /// Agents trim, wrap and extend what they were given, so equality is too much to ask.
     pub fn resembles(&self, theirs: &str) -> bool {
-        letters(theirs).collect::<String>().contains(&self.gist)
+        letters(theirs).take(SEARCHED_CHARS).collect::<String>().contains(&self.gist)
     }
 }
 
@@ -63,7 +70,7 @@ pub fn paste(text: &str, bracketed: bool, line_buffered: bool) -> Result<String,
         return Err("The agent reads its input line by line, and the OS would cut a line this long. Shorten it.");
     }
     if bracketed {
-        return Ok(format!("\x1b[200~{text}\x1b[201~"));
+        return Ok(format!("\x1b[200~{text}{PASTE_END}"));
     }
     match text.contains('\n') && line_buffered {
         true => {

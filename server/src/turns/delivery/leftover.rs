@@ -1,0 +1,41 @@
+//! Text that an interrupt or a failed delivery may have left in the input box.
+
+use std::time::{Duration, Instant};
+
+use super::{Driver, Scene};
+use crate::{
+    terminal::Terminal,
+    turns::{keys::press_steps, lane::Leftover},
+};
+
+/// Longer than the window in which agents take a second Ctrl-C for "quit".
+const CLEAR_PATIENCE: Duration = Duration::from_secs(3);
+const MAX_CLEARS: u32 = 3;
+
+impl Driver {
+    /// Clears the host's own text. Whatever stays is taken for a person's draft. The caller holds the keyboard.
+    pub(super) async fn settle_leftover(&mut self, leftover: Leftover, scene: &Scene) {
+        let (input, terminal) = (&scene.agent.spec.input, self.terminal.clone());
+        let is_empty = || input.box_is_empty(&terminal.view(0));
+        let attempts = match (leftover, is_empty()) {
+            (Leftover::Theirs, _) => 0,
+            (Leftover::Ours, None) => 1,
+            (Leftover::Ours, Some(_)) => MAX_CLEARS,
+        };
+        for _ in (0..attempts).take_while(|_| is_empty() != Some(true)) {
+            if !self.is_still_safe(scene) {
+                return;
+            }
+            press_steps(&terminal, &input.clear, "", Terminal::write, || self.is_still_safe(scene)).await.ok();
+            let deadline = Instant::now() + CLEAR_PATIENCE;
+            while is_empty() == Some(false) && Instant::now() < deadline {
+                self.pulse.next(Some(deadline)).await;
+            }
+        }
+        if is_empty() == Some(false) {
+            terminal.typing.lock().assume_draft();
+            terminal.poke();
+        }
+        self.with_lane(|lane, _| lane.leftover = None);
+    }
+}
