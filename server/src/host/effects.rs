@@ -89,7 +89,11 @@ impl State {
             }
         }
         if let Some(terminal) = terminal {
-            terminal.typing.lock().answering = binding.is_some_and(|binding| binding.state == AgentState::Waiting);
+            let state = binding.map(|binding| binding.state);
+            let mut typing = terminal.typing.lock();
+            typing.answering = state == Some(AgentState::Waiting);
+            typing.set_suspended(state == Some(AgentState::Suspended));
+            drop(typing);
             terminal.poke();
         }
         if let Some(ticket) = uninspectable {
