@@ -16,7 +16,7 @@ pub struct Args {
     #[arg(long, group = "response")]
     deny: bool,
     /// Answer in words
-    #[arg(long, group = "response", value_name = "ANSWER")]
+    #[arg(long, group = "response", value_name = "ANSWER", allow_hyphen_values = true)]
     text: Option<String>,
     /// Respond only to this question [default: the one that is open now]
     #[arg(long, value_name = "ID")]

@@ -1,7 +1,7 @@
 use std::time::SystemTime;
 
 use agenthost_client::{
-    WatchEvent,
+    Watch, WatchEvent,
     v1::{Binding, watch_all_workspaces_response::Change},
 };
 use anyhow::Result;
@@ -21,7 +21,14 @@ pub struct Args {
 #[tokio::main(flavor = "current_thread")]
 pub async fn run(args: Args, globals: &Globals) -> Result<Exit> {
     let client = globals.client()?;
-    let mut watch = if args.all { client.watch_all_workspaces() } else { client.watch_workspace(args.workspace.id()?) };
+    let watch = if args.all { client.watch_all_workspaces() } else { client.watch_workspace(args.workspace.id()?) };
+    tokio::select! {
+        exit = print_events(watch, globals) => exit,
+        () = output::reader_gone() => Ok(Exit::OK),
+    }
+}
+
+async fn print_events(mut watch: Watch, globals: &Globals) -> Result<Exit> {
     loop {
         match watch.next().await? {
             WatchEvent::Stale(status) => output::note(format!("{} Still trying.", globals.describe_status(&status))),

@@ -22,11 +22,14 @@ use rustix::io::{FdFlags, fcntl_setfd};
 use tonic::Status;
 
 const START_TIMEOUT: Duration = Duration::from_secs(60);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(25);
 const POLL_INTERVAL: Duration = Duration::from_millis(5);
 const MAX_OLD_LOG_BYTES: u64 = 8 << 20;
 
+/// A frozen host is no disconnect, since starting another would not help.
 pub async fn probe(client: &Client) -> Result<(), Status> {
-    client.host().get_status(GetStatusRequest {}).await.map(drop)
+    let frozen = |_| Status::deadline_exceeded("The host takes connections but does not answer. Resume or end it.");
+    tokio::time::timeout(PROBE_TIMEOUT, client.host().get_status(GetStatusRequest {})).await.map_err(frozen)?.map(drop)
 }
 
 /// Returns once a host answers `client`, or with the error of the one that failed to start.

@@ -3,11 +3,13 @@
 use std::{
     io::{self, Write},
     sync::LazyLock,
+    thread,
 };
 
 use anyhow::{Context, Result};
 use prost::Name;
 use prost_reflect::{DescriptorPool, DynamicMessage};
+use rustix::event::{PollFd, PollFlags, poll};
 
 use super::inert;
 
@@ -38,6 +40,20 @@ pub fn write(bytes: &[u8]) -> Result<bool> {
     match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
         outcome => outcome.map(|()| true).context("Cannot write to standard output"),
+    }
+}
+
+/// Resolves when the reader of standard output has gone, for a command that may have nothing to write for hours.
+pub async fn reader_gone() {
+    let (sender, gone) = tokio::sync::oneshot::channel();
+    thread::spawn(move || {
+        let stdout = io::stdout();
+        let mut polled = [PollFd::new(&stdout, PollFlags::empty())];
+        let _ = rustix::io::retry_on_intr(|| poll(&mut polled, None));
+        polled[0].revents().intersects(PollFlags::ERR | PollFlags::HUP).then(|| sender.send(()))
+    });
+    if gone.await.is_err() {
+        std::future::pending().await
     }
 }
 

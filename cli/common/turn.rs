@@ -71,7 +71,10 @@ impl Follow {
         let pick_up = format!("`agenthost wait --turn {turn_id}` picks the turn up.");
         let (exit, advice) = match turn.status() {
             TurnStatus::Completed => return Ok(Exit::OK),
-            TurnStatus::Queued | TurnStatus::Running => (Exit::TIMED_OUT, format!("The wait timed out. {pick_up}")),
+            TurnStatus::Queued | TurnStatus::Running => {
+                output::note(format!("timed out while {}\n{pick_up}", headline(turn)));
+                return Ok(Exit::TIMED_OUT);
+            }
             TurnStatus::Waiting => {
                 let answer = format!("`agenthost respond {terminal_id} --approve`, `--deny` or `--text ANSWER`");
                 (Exit::WAITING, format!("Answer with {answer}. Then {pick_up}"))

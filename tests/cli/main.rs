@@ -1,0 +1,17 @@
+//! The command line and the Rust client, tried on the real binary as a user would.
+
+#[allow(dead_code, unused_imports, reason = "these tests need only its sandbox")]
+#[path = "../support/mod.rs"]
+mod support;
+
+mod ask;
+mod attach;
+mod autostart;
+mod client;
+mod commands;
+mod help;
+mod hook;
+mod proxy;
+mod pty;
+mod tcp;
+mod user;
