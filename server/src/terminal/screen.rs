@@ -123,7 +123,9 @@ impl Screen {
     pub fn redraw(&self) -> String {
         // The emulator restores the cursor by a sequence that few real terminals know.
         static CURSOR_REPORT: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r"\x1bP1\$t([0-9]+);([0-9]+);[^\x1b]*\x1b\\").expect("a valid pattern"));
+            LazyLock::new(|| Regex::new(r"\x901\$t([0-9]+);([0-9]+);[^\x9c]*\x9c").expect("a valid pattern"));
+        // It also spells colours with colons and no colour space, which xterm.js reads as other colours.
+        static STYLE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\x1b\[[0-9;:]*m").expect("a valid pattern"));
         let Display { emulator, history, modes, title, .. } = &self.display;
         let mut out = format!("\x1b[?1049l{RESET_MODES}\x1b[H\x1b[2J");
         let mut rows = history.styled().peekable();
@@ -137,6 +139,7 @@ impl Screen {
             out += "\x1b[H";
         }
         let screen = emulator.dump();
+        let screen = STYLE.replace_all(&screen, |style: &regex::Captures| style[0].replace(':', ";"));
         out += &CURSOR_REPORT.replace_all(&screen, "\x1b[${1};${2}H").replace("\x1b[?1047h", "\x1b[?1049h");
         modes.restore(&mut out);
         if !title.is_empty() {
@@ -246,7 +249,6 @@ mod tests {
         let mut original =
             showing("1\r\n2\r\n3\r\n4\r\n5\x1b]0;hi\x07\x1b[?1049h\x1b[?2004h\x1b[?1002h\x1b[Halt\x1b[2;4H");
         let mut viewer = showing("");
-        assert!(!original.redraw().contains("\x1bP"));
         viewer.feed(original.redraw().as_bytes());
         for more in ["x\x1b[?1002$p", "\x1b[?1049l!"] {
             assert_eq!(viewer.feed(more.as_bytes()).answers, original.feed(more.as_bytes()).answers);
@@ -254,6 +256,20 @@ mod tests {
         }
         assert_eq!(viewer.view(9).text, "1\n2\n3\n4\n5!");
         assert_eq!((viewer.view(0).title.as_str(), viewer.view(0).bracketed_paste), ("hi", true));
+    }
+
+    #[test]
+    fn a_redraw_places_the_cursor_by_a_sequence_that_every_terminal_knows() {
+        let redraw = showing("\x1b]133;A\x07one\r\n> \x1b]133;B\x07").redraw();
+        assert!(redraw.contains("\x1b[2;3H"), "{redraw:?}");
+        assert!(!redraw.contains("\x1bP") && !redraw.contains(|c| ('\u{80}'..='\u{9f}').contains(&c)), "{redraw:?}");
+    }
+
+    #[test]
+    fn a_redraw_spells_colours_with_semicolons_on_the_screen_and_above_it() {
+        let redraw = showing(&"\x1b[38;2;1;200;3;48;5;99ma:b\x1b[m\r\n".repeat(3)).redraw();
+        assert_eq!((redraw.matches("38;2;1;200;3").count(), redraw.matches("48;5;99").count()), (3, 3), "{redraw:?}");
+        assert_eq!(redraw.matches("a:b").count(), 3);
     }
 
     #[test]
