@@ -135,6 +135,17 @@ test("a shell with no agent is listed, shown in colour and resized on request", 
   await expect(screen(page).getByText("green")).toHaveCount(1);
 });
 
+test("the end of a screen that is taller than the window is in sight, and emoji are two columns wide", async ({
+  page,
+  host,
+}) => {
+  const command = String.raw`seq 99; printf '🚀ab\033[3G!'; exec cat`;
+  await host.client.terminals.createTerminal({ workspaceId: "demo", command, rows: 100 });
+  await page.goto(await host.link());
+  await expect(screen(page).locator("> div").last()).toHaveText("🚀!b");
+  await expect(screen(page).locator("> div").last()).toBeInViewport();
+});
+
 test("it works by keyboard alone", async ({ page, host }) => {
   const [first, second] = [await host.launch("a"), await host.launch("b")];
   await page.goto(await host.link());

@@ -27,9 +27,10 @@ for (const colorScheme of ["light", "dark"] as const) {
     await host.report("docs-site", "t3", "gemini", "Failed", "The usage limit was reached.");
     await host.report("docs-site", "t4", "opencode", "Attached");
     await host.report("storefront", "t5", "copilot", "Start");
-    const binding = await host.launch("storefront");
+    const binding = await host.launch("storefront", { cwd: "/srv" });
     const stopped = await host.launch("storefront", { reuseKey: "stopped", keepShell: true });
-    await host.client.terminals.createTerminal({ workspaceId: "storefront" });
+    const { terminal: shell } = await host.client.terminals.createTerminal({ workspaceId: "storefront" });
+    const inShell = { terminalId: shell?.terminalId ?? "" };
     await row(page, binding).click();
     await expect(screen(page)).toContainText("echo replies");
     await button(page, "Fit").click();
@@ -54,6 +55,15 @@ for (const colorScheme of ["light", "dark"] as const) {
     process.kill(stopped.pid, "SIGKILL");
     await expect(icon(page, stopped)).toHaveAccessibleName("terminal");
     await shoot("no-agent");
+    await row(page, inShell).click();
+    await host.client.write(inShell.terminalId, '"$AGENTHOST_BIN" echo-agent\r');
+    await expect(icon(page, inShell)).toHaveAccessibleName("echo, idle");
+    await host.client.write(inShell.terminalId, "\x1a");
+    await expect(icon(page, inShell)).toHaveAccessibleName("echo, suspended");
+    await shoot("suspended");
+    await page.keyboard.press("?");
+    await shoot("keys");
+    await page.keyboard.press("Escape");
     await button(page, "storefront").first().click();
     await expect(button(page, "Resume")).toBeVisible();
     await shoot("workspace");

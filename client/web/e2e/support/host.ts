@@ -31,6 +31,13 @@ export class Host {
   log = "";
   #process: ChildProcess | undefined;
 
+  constructor() {
+    // These only ever report from external terminals, and no test can start a real one.
+    const agents = ["claude", "codex", "copilot", "gemini", "opencode"];
+    const config = agents.map((id) => `[agents.${id}]\ncommand = "no-such-program"\n`).join("");
+    writeFileSync(join(this.folder(".config/agenthost"), "config.toml"), config);
+  }
+
   async start(...args: string[]): Promise<void> {
     const child = spawn(BINARY, ["serve", ...args], { env: this.env, stdio: ["ignore", "ignore", "pipe"] });
     child.stderr.on("data", (data: Buffer) => (this.log += data.toString()));
@@ -78,7 +85,10 @@ export class Host {
     return path;
   }
 
-  async launch(workspaceId: string, more: { reuseKey?: string; keepShell?: boolean } = {}): Promise<Binding> {
+  async launch(
+    workspaceId: string,
+    more: { reuseKey?: string; keepShell?: boolean; cwd?: string } = {},
+  ): Promise<Binding> {
     const timeout = { seconds: 60n };
     const { binding } = await this.client.agents.getOrCreate({ workspaceId, agentId: "echo", timeout, ...more });
     if (!binding) throw new Error("GetOrCreate returned no binding.");

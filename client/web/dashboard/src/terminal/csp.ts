@@ -2,22 +2,20 @@ import type { Terminal } from "@xterm/xterm";
 
 // xterm.js styles itself by <style> elements and style attributes, which the page's content security policy forbids.
 // Both are rerouted through the CSS object model, which only script can reach, so the policy can stay strict.
+// Its `documentOverride` option would be neater, but its scroll bar and its rows ignore that.
+
+HTMLSpanElement.prototype.setAttribute = function (name, value) {
+  if (name === "style") this.style.cssText = value;
+  else Element.prototype.setAttribute.call(this, name, value);
+};
 
 const createElement = document.createElement.bind(document);
 
 /** Opens the terminal in `parent`. Call the result after disposing of it. */
 export function openUnderStrictPolicy(terminal: Terminal, parent: HTMLElement): () => void {
   const sheets: CSSStyleSheet[] = [];
-  const create = (tag: string) => (tag === "style" ? styleStandIn(sheets) : withScriptedStyle(createElement(tag)));
-  terminal.options.documentOverride = new Proxy(document, {
-    get(target, key) {
-      const value: unknown = key === "createElement" ? create : Reflect.get(target, key);
-      return typeof value === "function" ? (value.bind(target) as unknown) : value;
-    },
-  });
-
-  // Its scroll bar ignores the override.
-  Object.defineProperty(document, "createElement", { value: create, configurable: true });
+  const value = (tag: string) => (tag === "style" ? styleStandIn(sheets) : createElement(tag));
+  Object.defineProperty(document, "createElement", { value, configurable: true });
   try {
     terminal.open(parent);
   } finally {
@@ -35,14 +33,4 @@ function styleStandIn(sheets: CSSStyleSheet[]): HTMLElement {
   return Object.defineProperty(createElement("template"), "textContent", {
     set: (css: string) => sheet.replaceSync(css),
   });
-}
-
-function withScriptedStyle(element: HTMLElement): HTMLElement {
-  element.setAttribute = setAttribute;
-  return element;
-}
-
-function setAttribute(this: HTMLElement, name: string, value: string): void {
-  if (name === "style") this.style.cssText = value;
-  else Element.prototype.setAttribute.call(this, name, value);
 }

@@ -1,13 +1,14 @@
 import "@xterm/xterm/css/xterm.css";
 
 import type { StreamOutputResponse } from "@agenthost/client";
+import { Unicode11Addon } from "@xterm/addon-unicode11";
 import { Terminal } from "@xterm/xterm";
 
 import { openUnderStrictPolicy } from "./csp.js";
 
 const FONT_FAMILY = 'ui-monospace, "SF Mono", Menlo, "Cascadia Mono", "DejaVu Sans Mono", monospace';
 const FONT_SIZE = 13;
-const MIN_FONT_SIZE = 9;
+const MIN_FONT_SIZE = 10;
 const SCROLL_BAR_WIDTH = 14;
 const FULL_RESET = "\x1bc";
 
@@ -35,9 +36,20 @@ export class Screen {
   readonly #observer = new ResizeObserver(() => this.#fitFont());
   /** A disposed terminal calls nobody back, and an unsettled write would hold the shared stream. */
   readonly #writes = new Set<() => void>();
+  #lastRowShown: number | undefined;
 
   constructor(frame: HTMLElement, { onInput, onTitle, onLeave }: ScreenEvents) {
-    const terminal = new Terminal({ fontFamily: FONT_FAMILY, fontSize: FONT_SIZE, scrollback: 5000, theme: THEME });
+    const terminal = new Terminal({
+      fontFamily: FONT_FAMILY,
+      fontSize: FONT_SIZE,
+      lineHeight: 1.1,
+      scrollback: 5000,
+      theme: THEME,
+      allowProposedApi: true,
+    });
+    // By default it takes an emoji for one column, where the host and the programs count two.
+    terminal.loadAddon(new Unicode11Addon());
+    terminal.unicode.activeVersion = "11";
     this.#terminal = terminal;
     this.#frame = frame;
     this.#removeStyles = openUnderStrictPolicy(terminal, frame);
@@ -46,6 +58,7 @@ export class Screen {
     terminal.onData(onInput);
     terminal.onBinary((data) => onInput(Uint8Array.from(data, (byte) => byte.charCodeAt(0))));
     terminal.onTitleChange(onTitle);
+    terminal.onWriteParsed(() => this.#showLastRow());
     // Tab belongs to the program, so the keyboard needs another way out.
     terminal.attachCustomKeyEventHandler((event) => {
       const leaving = event.ctrlKey && (event.key === "]" || event.code === "BracketRight");
@@ -77,10 +90,9 @@ export class Screen {
   /** The size that would fill the frame at the normal font size, within the host's bounds. */
   roomySize(): { cols: number; rows: number } {
     this.#terminal.options.fontSize = FONT_SIZE;
-    const { across, down } = this.#room();
-    const { cols, rows } = this.#terminal;
+    const room = this.#room();
     this.#fitFont();
-    return { cols: clamp(Math.floor(cols * across), 2, 1000), rows: clamp(Math.floor(rows * down), 1, 500) };
+    return room;
   }
 
   dispose(): void {
@@ -90,21 +102,44 @@ export class Screen {
     for (const resolve of this.#writes) resolve();
   }
 
-  /** How many times the screen fits into the frame. */
-  #room(): { across: number; down: number } {
+  #cell(): { width: number; height: number } {
     const screen = this.#frame.querySelector<HTMLElement>(".xterm-screen");
-    return {
-      across: (this.#frame.offsetWidth - SCROLL_BAR_WIDTH) / (screen?.offsetWidth || 1),
-      down: this.#frame.offsetHeight / (screen?.offsetHeight || 1),
-    };
+    const { cols, rows } = this.#terminal;
+    return { width: (screen?.offsetWidth || 1) / cols, height: (screen?.offsetHeight || 1) / rows };
   }
 
+  /** How many cells fit into the frame at the current font size. */
+  #room(): { cols: number; rows: number } {
+    const { width, height } = this.#cell();
+    const cols = Math.floor((this.#frame.clientWidth - SCROLL_BAR_WIDTH) / width);
+    return { cols: clamp(cols, 2, 1000), rows: clamp(Math.floor(this.#frame.clientHeight / height), 1, 500) };
+  }
+
+  /** By width alone: the height changes with each question and reply, and the text should not jump with it. */
   #fitFont(): void {
     for (let size = FONT_SIZE; size >= MIN_FONT_SIZE; size -= 0.5) {
       this.#terminal.options.fontSize = size;
-      const { across, down } = this.#room();
-      if (across >= 1 && down >= 1) return;
+      if (this.#room().cols >= this.#terminal.cols) break;
     }
+    this.#lastRowShown = undefined;
+    this.#showLastRow();
+  }
+
+  /** Scrolls a screen that is taller than its frame to where its text ends, when that has moved. */
+  #showLastRow(): void {
+    const buffer = this.#terminal.buffer.active;
+    let row = this.#terminal.rows - 1;
+    while (
+      row > buffer.cursorY &&
+      !buffer
+        .getLine(buffer.baseY + row)
+        ?.translateToString()
+        .trim()
+    )
+      row -= 1;
+    if (row === this.#lastRowShown) return;
+    this.#lastRowShown = row;
+    this.#frame.scrollTop = (row + 1) * this.#cell().height - this.#frame.clientHeight;
   }
 }
 

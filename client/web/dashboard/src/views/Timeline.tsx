@@ -46,8 +46,8 @@ function Entry({ entry: { at, source, evidence, applied, reason, count } }: { en
         {at && timestampDate(at).toLocaleTimeString()} · {source} · {applied ? "applied" : "ignored"}
         {count > 1 && ` · ${count} times`}
       </p>
-      <b>{evidence}</b>
-      <p>{reason}</p>
+      <b>{reason}</b>
+      <p className="aside">{evidence}</p>
     </li>
   );
 }

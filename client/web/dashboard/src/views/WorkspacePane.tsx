@@ -23,7 +23,7 @@ export function WorkspacePane({ workspaceId, onLaunch }: { workspaceId: string; 
       <header className="pane-head">
         <div className="pane-title">
           <h2 className="clip">{workspaceName(workspaceId)}</h2>
-          <p className="clip">{workspaceId}</p>
+          <p className="clip">{workspaceId === workspaceName(workspaceId) ? "Workspace" : workspaceId}</p>
         </div>
         <button disabled={!live} onClick={onLaunch}>
           Launch here
