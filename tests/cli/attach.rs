@@ -37,7 +37,11 @@ fn attach_shows_the_past_passes_keys_and_detaches_without_ending_the_agent() {
     user.run(&["ask", "echo", "said before"]).ok();
     let mut viewer = attached_to_echo(&user, &[]);
     viewer.wait_for("said before");
-    viewer.press(&format!("last words\r{DETACH}never sent"));
+    viewer.press("!");
+    viewer.wait_for("> !");
+    // Most terminals print what follows an 8-bit control as text.
+    assert!(!viewer.output().contains(|char| ('\u{80}'..='\u{9f}').contains(&char)), "{:?}", viewer.output());
+    viewer.press(&format!("\x15last words\r{DETACH}never sent"));
     assert_eq!(viewer.exit_code(), Some(0));
     assert!(viewer.has_its_original_settings() && viewer.output().contains(&format!("agenthost attach {terminal}")));
     eventually("the agent has replied", || user.run(&["screen", "echo"]).ok().ends_with("\nlast words\n>\n"));
