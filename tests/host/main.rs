@@ -4,4 +4,6 @@
 mod support;
 
 mod launching;
+mod turns;
+mod viewers;
 mod web;

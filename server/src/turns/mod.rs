@@ -55,6 +55,9 @@ impl Host {
         }
         let fingerprint = text::fingerprint(&request.text);
 
+        // The screen is read outside the lock.
+        let screen_wait = request.refuse_if_busy.then(|| self.obstacle_in(id)).flatten();
+
         let mut state = self.lock();
         // A retry may come after the terminal has closed, and must still get its turn.
         let workspace = state.terminals.get(id).map(|entry| &entry.workspace).or_else(|| state.turns.workspace_of(id));
@@ -66,7 +69,7 @@ impl Host {
         let (hosted, binding) = (state.hosted(id)?, state.binding(id)?);
         let lane = &state.entry(id)?.lane;
         let has_draft = hosted.terminal().is_some_and(|terminal| terminal.typing.lock().typed.draft > 0);
-        let wait = lane.reason_to_wait(&binding).or(has_draft.then_some(delivery::DRAFT));
+        let wait = lane.reason_to_wait(&binding).or(screen_wait).or(has_draft.then_some(delivery::DRAFT));
         if let Some(why) = wait.filter(|_| request.refuse_if_busy) {
             return Err(Reason::AgentBusy.because(format!("{why} Try later, or leave out `refuse_if_busy`.")));
         }

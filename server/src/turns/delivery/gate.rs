@@ -5,7 +5,9 @@ use std::time::{Duration, Instant};
 use super::{Driver, JOB_INTERVAL, SETTLE, Scene};
 use crate::{
     bindings::{AgentState, Bound},
+    catalog::Agent,
     host::Host,
+    ids::TerminalId,
     liveness,
     terminal::{Terminal, View},
     turns::lane::busy_because,
@@ -30,6 +32,30 @@ impl Host {
             Some(in_front) => in_front,
             None => terminal.foreground_group().is_none_or(|group| !liveness::is_interactive_shell(group)),
         }
+    }
+
+    /// Why a key could land anywhere but in the agent's input box.
+    fn obstacle(&self, bound: &Bound, agent: &Agent, terminal: &Terminal, view: &View) -> Option<&'static str> {
+        if let Some(why) = busy_because(bound.binding.state) {
+            return Some(why);
+        }
+        if !self.is_in_front(bound, terminal) {
+            return Some(NOT_IN_FRONT);
+        }
+        // Later on, the words of a start-up screen may just be part of the conversation.
+        let blocked = bound.binding.turns_finished == 0 && agent.blocker(view).is_some();
+        (blocked || !agent.spec.input.ready.holds(view))
+            .then_some("The agent's input box is not ready, or a dialog covers it.")
+    }
+
+    /// The same for a terminal as it is now. `None` too when it has no hosted agent.
+    pub(in crate::turns) fn obstacle_in(&self, id: &TerminalId) -> Option<&'static str> {
+        let (bound, hosted) = {
+            let state = self.lock();
+            (state.bindings.bound(id)?, state.hosted(id).ok()?)
+        };
+        let terminal = hosted.terminal()?;
+        self.obstacle(&bound, self.catalog.agent(&bound.binding.agent).ok()?, terminal, &terminal.view(0))
     }
 }
 
@@ -57,19 +83,8 @@ impl Driver {
         }
     }
 
-    /// Why a key could land anywhere but in the agent's input box.
     pub(super) fn obstacle(&self, scene: &Scene, view: &View) -> Option<&'static str> {
-        let binding = &scene.bound.binding;
-        if let Some(why) = busy_because(binding.state) {
-            return Some(why);
-        }
-        if !self.host.is_in_front(&scene.bound, &self.terminal) {
-            return Some(NOT_IN_FRONT);
-        }
-        // Later on, the words of a start-up screen may just be part of the conversation.
-        let blocked = binding.turns_finished == 0 && scene.agent.blocker(view).is_some();
-        (blocked || !scene.agent.spec.input.ready.holds(view))
-            .then_some("The agent's input box is not ready, or a dialog covers it.")
+        self.host.obstacle(&scene.bound, &scene.agent, &self.terminal, view)
     }
 
     /// Whether the agent of `before` is still there, and keys would still reach its box.
