@@ -228,3 +228,6 @@ pub(super) fn busy_because(state: AgentState) -> Option<&'static str> {
         AgentState::Suspended => Some("The agent is suspended."),
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -178,3 +178,6 @@ impl Ledger {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;
