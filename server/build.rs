@@ -1,17 +1,25 @@
-//! Lists the data files of `agents/`, so that adding an agent touches no Rust.
+//! Lists the data files of `agents/` and their plugins, so that adding an agent touches no Rust.
 
 use std::{env, error::Error, fs, path::PathBuf};
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo:rerun-if-changed=agents");
+    list("agents", ".toml", "agents.rs")?;
+    list("agents/plugins", "", "plugins.rs")
+}
+
+/// Writes a slice of each file's name, less `suffix`, and its text.
+fn list(folder: &str, suffix: &str, output: &str) -> Result<(), Box<dyn Error>> {
     let mut entries = Vec::new();
-    for file in fs::read_dir("agents")? {
-        if let Some(name) = file?.file_name().to_str().and_then(|name| name.strip_suffix(".toml")) {
-            let path = format!("/agents/{name}.toml");
+    for file in fs::read_dir(folder)? {
+        let file = file?.file_name();
+        if let Some(name) =
+            file.to_str().filter(|name| !name.starts_with('.')).and_then(|name| name.strip_suffix(suffix))
+        {
+            let path = format!("/{folder}/{name}{suffix}");
             entries.push(format!("({name:?}, include_str!(concat!(env!(\"CARGO_MANIFEST_DIR\"), {path:?})))"));
         }
     }
     entries.sort();
-    fs::write(PathBuf::from(env::var("OUT_DIR")?).join("agents.rs"), format!("&[{}]", entries.join(",")))?;
-    Ok(())
+    Ok(fs::write(PathBuf::from(env::var("OUT_DIR")?).join(output), format!("&[{}]", entries.join(",")))?)
 }

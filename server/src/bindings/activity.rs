@@ -152,6 +152,11 @@ impl Activity {
             Step::Working if self.question.is_some() => self.close_question(),
             Step::Working => self.work(),
             Step::Waiting => self.ask(sighting.detail.as_deref(), None, None),
+            // Some agents report an error as a plain stop, or without its reason.
+            Step::Failed if self.after_turn && self.state.is_between_turns() && self.is_news(sighting) => {
+                self.set(AgentState::Failed, &failure(sighting.detail.as_deref()));
+                self.last_turn_status = Some(TurnStatus::Failed);
+            }
             _ if self.state.is_between_turns() => return Err("no turn is open"),
             _ if !self.subagents.is_empty() && !sighting.after_input => return Err("a subagent is still running"),
             Step::Completed => self.end_turn(completed(None), effects),
@@ -169,6 +174,11 @@ impl Activity {
         self.subagents.clear();
         self.after_turn = false;
         effects.push(Effect::Began);
+    }
+
+    fn is_news(&self, sighting: &Sighting) -> bool {
+        self.last_turn_status != Some(TurnStatus::Interrupted)
+            && sighting.detail.as_ref().is_some_and(|reason| *reason != self.detail)
     }
 
     fn asks_about_another_tool(&self, hook: &Hook) -> bool {

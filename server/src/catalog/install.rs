@@ -19,12 +19,12 @@ use crate::{
 
 const MAX_LINKS: usize = 40;
 /// Text that only our own hook commands hold.
-const HOOK_MARK: &str = "bin=${AGENTHOST_BIN:-";
+const HOOK_MARK: &str = "${AGENTHOST_BIN-$0}";
 
 /// Adds agenthost's hooks to agents' own settings, and takes them out again.
 pub struct HookInstaller {
-    catalog: Catalog,
-    env: Environment,
+    pub(super) catalog: Catalog,
+    pub(super) env: Environment,
 }
 
 /// A file's next contents. `None` removes it.
@@ -46,11 +46,13 @@ impl HookInstaller {
     /// Returns a sentence for each file. On an error no file has changed, unless writing itself failed.
     pub fn install(&self, agent: &str, bin: &Path) -> Result<Vec<String>> {
         let agent = self.installable(agent)?;
-        // Outside a tracked terminal, and after agenthost is removed, the hook must do nothing.
-        let bin = shell_word(&bin.to_string_lossy());
-        let bin = format!(
-            "{HOOK_MARK}{bin}}}; [ -n \"$AGENTHOST_TERMINAL_ID\" ] && [ -x \"$bin\" ] || exit 0; exec \"$bin\""
+        // The hook does nothing outside a tracked terminal, beside the shim's hooks, or once agenthost is removed.
+        // Agents may run it in any shell, and some fill in `$NAME` themselves, unquoted, but leave `${NAME-}` alone.
+        let (id, terminal) = (&agent.id, "${AGENTHOST_TERMINAL_ID-}");
+        let script = format!(
+            r#"[ -n "{terminal}" ] && [ "${{AGENTHOST_SHIMMED-}}" != "{id}:{terminal}" ] && [ -x "{HOOK_MARK}" ] || exit 0; exec "{HOOK_MARK}" "$@""#
         );
+        let bin = format!("exec /bin/sh -c '{script}' {}", shell_word(&bin.to_string_lossy()));
         let mut report = self.edit(agent, Some(&bin))?;
         report.extend(agent.spec.install.note.clone());
         Ok(report)
@@ -72,8 +74,7 @@ impl HookInstaller {
 
     fn edit(&self, agent: &Agent, bin: Option<&str>) -> Result<Vec<String>> {
         let mut edits = Vec::new();
-        for (name, template) in &agent.spec.install.merge {
-            let path = agent.installed_path(name, &self.env);
+        for (path, template) in agent.merged_files(&self.env) {
             let before = read_settings(&path)?;
             let mut after = before.clone();
             remove_ours(&mut after);
@@ -81,8 +82,8 @@ impl HookInstaller {
                 let ours = serde_json::from_str(&agent.render(template, bin)).unwrap_or_default();
                 add(&mut after, ours).map_err(|key| refused(&path, &format!("its {key:?} has an unexpected type")))?;
             }
-            let contents =
-                if after == before { read_raw(&path) } else { Some(format!("{:#}\n", Value::Object(after))) };
+            let raw = read_raw(&path);
+            let contents = if after == before { raw } else { Some(in_style_of(&raw.unwrap_or_default(), after)) };
             edits.push(Edit { path, contents });
         }
         for (name, template) in &agent.spec.install.files {
@@ -124,15 +125,22 @@ impl Agent {
 
     pub fn hooks_installed(&self, env: &Environment) -> bool {
         let install = &self.spec.install;
-        let holds_ours = |name| read_raw(&self.installed_path(name, env)).is_some_and(|text| text.contains(HOOK_MARK));
+        let holds_ours = |(path, _): (PathBuf, _)| read_raw(&path).is_some_and(|text| text.contains(HOOK_MARK));
         self.can_install()
             && install.files.keys().all(|name| self.installed_path(name, env).exists())
-            && install.merge.keys().map(String::as_str).all(holds_ours)
+            && self.merged_files(env).all(holds_ours)
     }
 
     /// It takes hooks only by an install, and has none.
     pub fn lacks_hooks(&self, env: &Environment) -> bool {
         !self.has_shim() && self.can_install() && !self.hooks_installed(env)
+    }
+
+    /// The user's files that take our hooks, each with its template.
+    fn merged_files(&self, env: &Environment) -> impl Iterator<Item = (PathBuf, &String)> {
+        let locate = move |(name, template): (&String, _)| (self.installed_path(name, env), template);
+        let existing = self.spec.install.merge_existing.iter().map(locate).filter(|(path, _)| path.exists());
+        self.spec.install.merge.iter().map(locate).chain(existing)
     }
 
     fn installed_path(&self, name: &str, env: &Environment) -> PathBuf {
@@ -156,6 +164,13 @@ fn read_settings(path: &Path) -> Result<Map<String, Value>> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Map::new()),
         Err(error) => Err(refused(path, &format!("it cannot be read ({error})"))),
     }
+}
+
+/// Keeps the BOM and the line ends of the text that it replaces.
+fn in_style_of(old: &str, settings: Map<String, Value>) -> String {
+    let bom = if old.starts_with('\u{feff}') { "\u{feff}" } else { "" };
+    let text = format!("{bom}{:#}\n", Value::Object(settings));
+    if old.contains("\r\n") { text.replace('\n', "\r\n") } else { text }
 }
 
 fn refused(path: &Path, why: &str) -> Error {

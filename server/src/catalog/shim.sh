@@ -17,4 +17,13 @@ if ! command -v "$program" >/dev/null 2>&1; then
   exit 127
 fi
 if [ -z "${AGENTHOST_TERMINAL_ID-}" ] || [ -z "${AGENTHOST_BIN-}" ]; then exec "$program" "$@"; fi
+for word in $plain; do
+  [ "${1-}" != "$word" ] || exec "$program" "$@"
+done
+
+# The agent's own code goes here.
+
+# Tells installed hooks to keep quiet, or each event would come twice.
+export AGENTHOST_SHIMMED="$agent:$AGENTHOST_TERMINAL_ID"
 [ -n "${AGENTHOST_LAUNCH_ID-}" ] && printf '\033]7770;shim\007' 2>/dev/null >/dev/tty
+exec "$program" "$@"

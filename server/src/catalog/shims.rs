@@ -3,8 +3,10 @@
 use std::{
     fs, io,
     path::{Component, Path},
+    sync::LazyLock,
 };
 
+use regex::{Captures, Regex};
 use serde_json::Value;
 
 use super::{Agent, Catalog};
@@ -15,6 +17,15 @@ use crate::{
 
 /// The same text on every machine, since some agents trust a hook by its hash.
 const BIN_FROM_ENVIRONMENT: &str = "\"$AGENTHOST_BIN\"";
+/// Each file of `agents/plugins/`, by its name.
+const PLUGINS: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/plugins.rs"));
+const REPORTER: &str = include_str!("../../agents/plugins/reporter.js");
+const PLAIN_OPTIONS: [&str; 2] = ["--help", "--version"];
+/// The line of `shim.sh` that an agent's own code replaces.
+const OWN_CODE: &str = "# The agent's own code goes here.";
+
+static GAP: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\{(?:hooks|command|plugin ([^{}]+))\}").expect("a valid pattern"));
 
 impl Agent {
     pub fn has_shim(&self) -> bool {
@@ -25,26 +36,51 @@ impl Agent {
         self.spec.hooks.program.as_deref().unwrap_or(self.id.as_str())
     }
 
-    /// Fills `{hooks}` in a file. `bin` is shell text that runs agenthost.
+    /// Fills `{hooks}`, `{command}` and `{plugin NAME}`. `bin` is shell text that runs agenthost.
     pub(super) fn render(&self, template: &str, bin: &str) -> String {
         let hooks = &self.spec.hooks;
-        let entry = |event: &String| {
+        let command = |event: &str| {
             let command = format!("{bin} hook --agent {} {}", self.id, hooks.arguments.replace("{event}", event));
-            let entry = hooks.entry.replace("{command}", &Value::from(command.trim_end()).to_string());
-            format!("{}: {entry}", Value::from(event.as_str()))
+            Value::from(command.trim_end()).to_string()
         };
-        template.replace("{hooks}", &format!("{{{}}}", hooks.events.iter().map(entry).collect::<Vec<_>>().join(", ")))
+        let entry = |event: &String| {
+            format!("{}: {}", Value::from(event.as_str()), hooks.entry.replace("{command}", &command(event)))
+        };
+        let plugin = |name: &str| PLUGINS.iter().find(|(known, _)| *known == name).map(|(_, code)| *code);
+        let fill = |gap: &Captures| match (&gap[0], gap.get(1).and_then(|name| plugin(name.as_str()))) {
+            ("{hooks}", _) => format!("{{{}}}", hooks.events.iter().map(entry).collect::<Vec<_>>().join(", ")),
+            ("{command}", _) => command(""),
+            (_, Some(code)) => format!("{REPORTER}\nconst HOOK_COMMAND = {};\n\n{code}", command("")),
+            (unknown, None) => unknown.to_owned(),
+        };
+        GAP.replace_all(template, fill).into_owned()
+    }
+
+    fn shim(&self, shims: &Path, files: &Path) -> String {
+        let hooks = &self.spec.hooks;
+        let plain = PLAIN_OPTIONS.into_iter().chain(hooks.plain.iter().map(String::as_str));
+        let settings = [
+            ("program", self.shimmed_program()),
+            ("agent", self.id.as_str()),
+            ("shims", &shims.to_string_lossy()),
+            ("files", &files.to_string_lossy()),
+            ("plain", &plain.collect::<Vec<_>>().join(" ")),
+        ]
+        .map(|(name, value)| format!("{name}={}\n", shell_word(value)));
+        let own_code = self.render(hooks.shim.as_deref().unwrap_or_default(), BIN_FROM_ENVIRONMENT);
+        format!("#!/bin/sh\n{}{}", settings.concat(), include_str!("shim.sh").replace(OWN_CODE, &own_code))
     }
 
     pub(super) fn check_hook_files(&self) -> Result<(), String> {
         let (hooks, install) = (&self.spec.hooks, &self.spec.install);
-        let names = hooks.files.keys().chain(install.files.keys()).chain(install.merge.keys()).map(String::as_str);
+        let merged = || install.merge.iter().chain(&install.merge_existing);
+        let names = hooks.files.iter().chain(&install.files).chain(merged()).map(|(name, _)| name.as_str());
         let leaves_its_folder =
             |name: &&str| !Path::new(name).components().all(|part| matches!(part, Component::Normal(_)));
         if let Some(name) = names.chain([self.shimmed_program()]).find(leaves_its_folder) {
             return Err(format!("[agents.{}] names the file {name:?}. Use a relative path without `..`.", self.id));
         }
-        install.merge.iter().try_for_each(|(name, json)| {
+        merged().try_for_each(|(name, json)| {
             let parsed = serde_json::from_str::<serde_json::Map<_, _>>(&self.render(json, "agenthost"));
             parsed.map(drop).map_err(|error| format!("[agents.{}] has no JSON object for {name}: {error}", self.id))
         })
@@ -66,15 +102,7 @@ impl Catalog {
             for (name, template) in &agent.spec.hooks.files {
                 write_atomically(&files.join(name), agent.render(template, BIN_FROM_ENVIRONMENT).as_bytes(), 0o600)?;
             }
-            let script = format!(
-                "#!/bin/sh\nprogram={}\nshims={}\nfiles={}\n{}\n{}\nexec \"$program\" \"$@\"\n",
-                shell_word(agent.shimmed_program()),
-                shell_word(&shims.to_string_lossy()),
-                shell_word(&files.to_string_lossy()),
-                include_str!("shim.sh"),
-                agent.spec.hooks.shim.as_deref().unwrap_or_default(),
-            );
-            write_atomically(&shims.join(agent.shimmed_program()), script.as_bytes(), 0o700)?;
+            write_atomically(&shims.join(agent.shimmed_program()), agent.shim(shims, &files).as_bytes(), 0o700)?;
         }
         Ok(())
     }

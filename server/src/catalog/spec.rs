@@ -59,6 +59,8 @@ pub struct Hooks {
     pub program: Option<String>,
     /// Shell code that adds the hooks to `"$@"` or the environment. `$files` is the folder of `files`.
     pub shim: Option<String>,
+    /// Subcommands that start no conversation, and so run without hooks.
+    pub plain: Vec<String>,
     pub files: BTreeMap<String, String>,
     /// `{hooks}` in a file is a JSON object with `entry` under each of these names.
     pub events: Vec<String>,
@@ -73,6 +75,8 @@ pub struct Hooks {
 pub struct Install {
     /// JSON that is merged into a file of the user's.
     pub merge: BTreeMap<String, String>,
+    /// The same, for a file that must not be made where there is none.
+    pub merge_existing: BTreeMap<String, String>,
     /// Files that are wholly ours.
     pub files: BTreeMap<String, String>,
     /// A variable that moves a folder, such as `CODEX_HOME` for `.codex`.
@@ -145,6 +149,8 @@ pub struct Rule {
     /// How long the screen must look so. It gives a hook that is on its way the first word.
     #[serde(default, with = "humantime_serde")]
     pub hold: Duration,
+    /// The question or the reason, where `when.screen` has no group `detail` to find it.
+    pub detail: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
@@ -169,6 +175,8 @@ pub struct Input {
     pub interrupt: Vec<KeyStep>,
     /// First characters that would make a prompt a command.
     pub command_prefixes: String,
+    /// Put before such a prompt, so that it stays text.
+    pub guard: String,
     /// Put after a prompt, so that its last word opens no completion menu.
     pub pad: String,
     /// From the paste showing on screen to Enter. Zero sends Enter at once.
@@ -186,6 +194,7 @@ impl Default for Input {
             clear: keys(&[CTRL_U]),
             interrupt: keys(&[ESCAPE]),
             command_prefixes: "/!".into(),
+            guard: " ".into(),
             pad: String::new(),
             enter_delay: Duration::ZERO,
             submit_timeout: Duration::from_secs(15),
@@ -233,6 +242,8 @@ pub struct Transcript {
     pub prompt: Line,
     /// The text of a line that holds a turn's final message.
     pub reply: Line,
+    /// The text of a line that says why a turn failed.
+    pub failure: Line,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]

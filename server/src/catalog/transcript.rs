@@ -22,8 +22,14 @@ impl Line {
 }
 
 impl Transcript {
-    /// The last reply to the last prompt that `is_ours`, past `offset`. `None` while that is not written yet.
-    pub fn read_reply(&self, path: &Path, offset: u64, is_ours: impl Fn(&str) -> bool) -> Option<String> {
+    /// The last reply to the last prompt that `is_ours`, past `offset`, or the failure that came after it. `None`
+    /// while neither is written.
+    pub fn read_reply(
+        &self,
+        path: &Path,
+        offset: u64,
+        is_ours: impl Fn(&str) -> bool,
+    ) -> Option<Result<String, String>> {
         // The path comes from a hook, and opening a FIFO would block.
         let mut file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path).ok()?;
         let len = file.metadata().ok().filter(|file| file.is_file())?.len();
@@ -37,7 +43,7 @@ impl Transcript {
                 in_our_turn = is_ours(&prompt);
                 reply = reply.filter(|_| !in_our_turn);
             } else if in_our_turn {
-                reply = self.reply.text_of(&json).or(reply);
+                reply = self.reply.text_of(&json).map(Ok).or_else(|| self.failure.text_of(&json).map(Err)).or(reply);
             }
         }
         reply

@@ -103,8 +103,7 @@ impl Host {
         if steps.is_empty() {
             return Err(cannot("This question takes no such response."));
         }
-        let waited = bound.binding.state_since.elapsed().unwrap_or_default();
-        tokio::time::sleep(dialog.delay.saturating_sub(waited)).await;
+        tokio::time::sleep(dialog.delay).await;
         let is_same_dialog =
             || self.lock().binding(id).is_ok_and(|now| now.question_id.as_deref() == Some(question_id));
         if !is_same_dialog() {

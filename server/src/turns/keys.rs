@@ -6,7 +6,7 @@ use super::text::paste;
 use crate::{
     catalog::{KeyStep, TEXT_STEP},
     error::{Reason, Result},
-    terminal::Terminal,
+    terminal::{Terminal, View},
     time::Pulse,
 };
 
@@ -47,7 +47,7 @@ pub async fn press_steps(
                         return Err(Reason::CannotRespond.because(message));
                     }
                     press(terminal, keys.as_bytes())?;
-                    until_redrawn(terminal, &view.text, REDRAW_PATIENCE).await;
+                    until_shown(terminal, |now| now.text != view.text, REDRAW_PATIENCE).await;
                     tokio::time::sleep(KEY_GAP).await;
                 }
             }
@@ -56,9 +56,9 @@ pub async fn press_steps(
     Ok(())
 }
 
-pub(super) async fn until_redrawn(terminal: &Terminal, before: &str, patience: Duration) {
+pub(super) async fn until_shown(terminal: &Terminal, wanted: impl Fn(&View) -> bool, patience: Duration) {
     let (mut pulse, deadline) = (Pulse::of(terminal), Instant::now() + patience);
-    while terminal.view(0).text == before && Instant::now() < deadline {
+    while !wanted(&terminal.view(0)) && Instant::now() < deadline {
         pulse.next(Some(deadline)).await;
     }
 }

@@ -38,10 +38,11 @@ impl Reader {
     }
 
     pub fn adds_to(&self, end: &TurnEnd) -> bool {
-        end.status == TurnStatus::Completed && end.reply.is_none()
+        let tells_reasons = self.agent.spec.transcript.as_ref().is_some_and(|lines| !lines.failure.text.is_empty());
+        end.status == TurnStatus::Completed && end.reply.is_none() || end.status == TurnStatus::Failed && tells_reasons
     }
 
-    fn read(&self, path: &Arc<str>, pending: &Pending) -> Option<String> {
+    fn read(&self, path: &Arc<str>, pending: &Pending) -> Option<Result<String, String>> {
         let offset = self.known.as_ref().filter(|(known, _)| known == path).map_or(0, |(_, len)| *len);
         self.agent
             .spec
@@ -64,10 +65,14 @@ impl Host {
                 tokio::time::sleep(INTERVAL).await;
             }
         }
-        let detail =
-            if reply.is_some() { "" } else { "The turn ended, but the agent's transcript holds no reply to it." };
+        let (status, reply, detail) = match &reply {
+            Some(Err(reason)) => (TurnStatus::Failed, "", reason.as_str()),
+            _ if reading.end.status == TurnStatus::Failed => (TurnStatus::Failed, "", reading.end.detail.as_str()),
+            Some(Ok(reply)) => (reading.end.status, reply.as_str(), ""),
+            None => (reading.end.status, "", "The turn ended, but the agent's transcript holds no reply to it."),
+        };
         let (turn, state) = (&reading.pending.turn, &mut *self.lock());
-        state.turns.end(turn, reading.end.status, &reply.unwrap_or_default(), detail);
+        state.turns.end(turn, status, reply, detail);
         if let Some(entry) = state.terminals.get_mut(&turn.terminal) {
             entry.lane.active = None;
             entry.hosted().and_then(|hosted| hosted.terminal()).inspect(|terminal| terminal.poke());

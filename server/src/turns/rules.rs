@@ -21,6 +21,7 @@ const ANSWER_HOLD: Duration = Duration::from_millis(500);
 #[derive(Default)]
 pub struct RuleWatch {
     epoch: u64,
+    event_order: u64,
     holds: Vec<Hold>,
     offered: Option<(u64, Step, u64)>,
     emptied: (Option<Instant>, Hold),
@@ -55,12 +56,22 @@ impl RuleWatch {
             Sighting { step, detail, after_input, epoch: bound.epoch, source, description }
         };
 
+        let heard_hook = std::mem::replace(&mut self.event_order, bound.binding.event_order) != self.event_order;
         let mut seen = None;
         for (index, (rule, hold)) in spec.rules.iter().zip(&mut self.holds).enumerate() {
+            // While hooks keep coming, the screen alone has not had the last word.
+            if heard_hook && rule.after.is_none() {
+                *hold = Hold::default();
+            }
             let holds = rule.from.contains(&state) && rule.after.is_none_or(was_typed) && rule.when.holds(&view);
             if hold.is_met(holds, rule.hold, now) && seen.is_none() {
                 let description = format!("rule {} saw {:?}", index + 1, rule.to);
-                seen = Some(sighting(rule.to, rule.when.detail(&view), rule.after.is_some(), description));
+                seen = Some(sighting(
+                    rule.to,
+                    rule.when.detail(&view).or_else(|| rule.detail.clone()),
+                    rule.after.is_some(),
+                    description,
+                ));
             }
         }
         // Half a typed line answers nothing yet, but one key may.

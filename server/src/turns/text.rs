@@ -28,7 +28,10 @@ impl Prompt {
     }
 
     fn looks_like_command(&self, input: &Input) -> bool {
-        self.text.trim_start_matches('\n').starts_with(|first| input.command_prefixes.contains(first))
+        // Agents drop these before they look for a command.
+        let is_blank =
+            |sign: char| sign.is_whitespace() || matches!(sign, '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}');
+        self.text.trim_start_matches(is_blank).starts_with(|first| input.command_prefixes.contains(first))
     }
 
     pub fn is_command(&self, input: &Input) -> bool {
@@ -37,7 +40,8 @@ impl Prompt {
 
     /// The text to put in the input box.
     pub fn for_box(&self, input: &Input) -> String {
-        let guard = if self.looks_like_command(input) && !self.as_command { " " } else { "" };
+        let needs_guard = self.looks_like_command(input) && !self.as_command && !self.text.starts_with(&input.guard);
+        let guard = if needs_guard { input.guard.as_str() } else { "" };
         format!("{guard}{}{}", self.text, input.pad)
     }
 
@@ -101,6 +105,12 @@ mod tests {
         assert_eq!(Prompt::new("!rm x", false).for_box(&input), " !rm x");
         assert_eq!(Prompt::new("/clear", true).for_box(&input), "/clear");
         assert!(!Prompt::new("hello", true).is_command(&input));
+    }
+
+    #[test]
+    fn blanks_before_a_slash_do_not_get_it_past_the_guard() {
+        let input = Input { guard: "\\".into(), ..Input::default() };
+        assert_eq!(Prompt::new(" \u{200b}/clear", false).for_box(&input), "\\ \u{200b}/clear");
     }
 
     #[test]

@@ -10,7 +10,7 @@ use crate::{
     terminal::View,
     time::{Hold, earliest},
     turns::{
-        keys::until_redrawn,
+        keys::until_shown,
         lane::{CANCELLED, Leftover, Pending, Phase},
         text::{PASTE_END, paste},
     },
@@ -64,7 +64,9 @@ impl Driver {
             pause = READ_INTERVAL.min(pause * 2);
         }
         if !input.enter_delay.is_zero() {
-            until_redrawn(&self.terminal, &view.text, PASTE_PATIENCE).await;
+            // A spinner redraws the screen too.
+            let shows_text = |now: &View| now.text != view.text && input.box_is_empty(now) != Some(true);
+            until_shown(&self.terminal, shows_text, PASTE_PATIENCE).await;
             tokio::time::sleep(input.enter_delay).await;
         }
         if self.is_cancelled() { Err(CANCELLED) } else { Ok(()) }

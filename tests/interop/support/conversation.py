@@ -1,0 +1,81 @@
+"""One real agent in its own sandbox, with the calls that an automation would make."""
+
+import contextlib
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from agenthost.v1 import agent_service_pb2 as agent_pb
+from agenthost.v1 import binding_pb2 as binding_pb
+
+from support import agents
+from support.host import Host, start_host
+from support.model import Model, start_model
+from support.sandbox import open_sandbox
+from support.waiting import PATIENCE, wait_for
+
+NEEDS_INSTALLED_HOOKS = {"gemini"}
+
+
+def new_tag() -> str:
+    """A word by which one prompt is found in the model's log."""
+    return f"tag{uuid.uuid4().hex[:10]}"
+
+
+@dataclass
+class Conversation:
+    agent_id: str
+    host: Host
+    model: Model
+    env: agents.Env
+    terminal_id: str = field(default="", init=False)
+
+    def launch(self, **options: Any) -> agent_pb.GetOrCreateResponse:
+        request = agent_pb.GetOrCreateRequest(
+            workspace_id=self.host.workspace, agent_id=self.agent_id, env=self.env, **options
+        )
+        request.timeout.FromSeconds(2 * int(PATIENCE))
+        response = self.host.agents.GetOrCreate(request)
+        self.terminal_id = response.binding.terminal_id
+        return response
+
+    def binding(self) -> binding_pb.Binding:
+        [binding] = self.host.bindings()
+        return binding
+
+    def send(self, text: str, **options: Any) -> agent_pb.Turn:
+        return self.host.agents.Prompt(agent_pb.PromptRequest(terminal_id=self.terminal_id, text=text, **options)).turn
+
+    def wait(self, turn: agent_pb.Turn, seconds: float = PATIENCE) -> agent_pb.Turn:
+        request = agent_pb.WaitForTurnRequest(turn_id=turn.turn_id)
+        request.timeout.FromMilliseconds(int(seconds * 1000))
+        return self.host.agents.WaitForTurn(request).turn
+
+    def ask(self, text: str, **options: Any) -> agent_pb.Turn:
+        return self.wait(self.send(text, **options))
+
+    def respond(self, **response: Any) -> None:
+        question_id = self.binding().question_id
+        self.host.agents.Respond(
+            agent_pb.RespondRequest(terminal_id=self.terminal_id, question_id=question_id, **response)
+        )
+
+    def requests_with(self, tag: str) -> list[dict[str, Any]]:
+        """What the model was asked in the conversation itself, not for a title or the like."""
+        return [request for request in self.model.requests() if request["tools"] and tag in request["text"]]
+
+    def wait_for_model(self, tag: str) -> None:
+        wait_for(lambda: self.requests_with(tag), "the prompt to reach the model")
+
+
+@contextlib.contextmanager
+def open_conversation(agent_id: str, trusted: bool = True) -> Iterator[Conversation]:
+    """The agent is set up, and not yet launched."""
+    with open_sandbox() as sandbox, start_model(sandbox.root / "model.jsonl") as model, start_host(sandbox) as host:
+        env = agents.set_up(agent_id, sandbox, model.url, trusted=None if trusted else [])
+        # The mock refuses to be a proxy, which keeps update checks and the like on loopback.
+        env |= {"HTTPS_PROXY": model.url, "NO_PROXY": "127.0.0.1,localhost"}
+        if agent_id in NEEDS_INSTALLED_HOOKS:
+            sandbox.agenthost("hooks", "install", agent_id)
+        yield Conversation(agent_id, host, model, env)

@@ -1,0 +1,366 @@
+"""What every real agent must do under the host, against the mock model.
+
+AGENTHOST_TEST_AGENTS picks the agents: ids separated by commas, or `all`.
+"""
+
+import hashlib
+import json
+import os
+import re
+import shlex
+import shutil
+import signal
+from collections.abc import Iterator
+
+import grpc
+import pytest
+from agenthost.v1 import agent_service_pb2 as agent_pb
+from agenthost.v1 import binding_pb2 as binding_pb
+from agenthost.v1 import terminal_service_pb2 as terminal_pb
+from agenthost.v1.agent_service_pb2 import Turn
+from agenthost.v1.binding_pb2 import AGENT_STATE_FAILED, AGENT_STATE_IDLE, AGENT_STATE_WORKING
+from google.rpc import error_details_pb2, status_pb2
+
+from support import agents
+from support.conversation import Conversation, new_tag, open_conversation
+from support.mock_model import MULTI_TEXT
+from support.waiting import wait_for
+
+CHOSEN = os.environ.get("AGENTHOST_TEST_AGENTS", "claude,codex,gemini")
+AGENTS = list(agents.SETUPS) if CHOSEN == "all" else CHOSEN.split(",")
+
+ASK_BEFORE_TOOLS = {"claude", "codex", "gemini", "opencode", "copilot", "qwen"}
+ASK_QUESTIONS = {"claude", "codex", "gemini", "opencode", "copilot", "qwen"}
+ASK_FOR_TRUST = {"claude", "codex", "gemini", "copilot"}
+# OpenCode falls back on a free model.
+ASK_FOR_LOGIN = {"claude", "codex", "gemini", "pi", "copilot", "qwen"}
+CLEAR_COMMANDS = {"opencode": "/new", "pi": "/new"}
+SUBCOMMANDS = {
+    "claude": "mcp list",
+    "codex": "mcp list",
+    "gemini": "mcp list",
+    "opencode": "mcp list",
+    "pi": "list",
+    "copilot": "mcp list",
+    "qwen": "mcp list",
+}
+SLOW_HOOK_SECONDS = 4
+SHIFT_TAB = "\x1b[Z"
+
+
+def status(turn: Turn) -> str:
+    return binding_pb.TurnStatus.Name(turn.status).removeprefix("TURN_STATUS_")
+
+
+def reason_of(error: grpc.RpcError) -> str:
+    details = status_pb2.Status.FromString(dict(error.trailing_metadata())["grpc-status-details-bin"]).details
+    info = error_details_pb2.ErrorInfo()
+    assert any(detail.Unpack(info) for detail in details)
+    return info.reason
+
+
+def assert_answered(agent: Conversation, turn: Turn, tag: str) -> str:
+    """The model got the prompt once, and the turn has the model's reply to it. Returns the text that it got."""
+    assert status(turn) == "COMPLETED", turn
+    [request] = agent.requests_with(tag)
+    assert turn.reply.strip().endswith(request["reply"]["text"])
+    assert turn.reply.count("MOCK-") <= 1
+    return request["text"]
+
+
+def assert_takes_a_clean_prompt(agent: Conversation) -> None:
+    tag = new_tag()
+    # A keyword makes the mock take it for a prompt even beside the result of a tool that was refused.
+    prompt = f"{tag} MOCK_SLOW=0"
+    lines = assert_answered(agent, agent.ask(prompt), tag).splitlines()
+    assert prompt in [line.strip() for line in lines]
+    assert agent.binding().state == AGENT_STATE_IDLE
+
+
+def start_tool(agent: Conversation, keyword: str) -> Turn:
+    (agent.host.sandbox.project / "mock-tool-ran").unlink(missing_ok=True)
+    turn = agent.ask(f"{new_tag()} {keyword}")
+    if agent.agent_id in ASK_BEFORE_TOOLS:
+        assert status(turn) == "WAITING", turn
+        assert "touch mock-tool-ran" in turn.detail
+        assert not tool_ran(agent)
+    return turn
+
+
+def tool_ran(agent: Conversation) -> bool:
+    return (agent.host.sandbox.project / "mock-tool-ran").exists()
+
+
+def start_and_reach_model(agent: Conversation, keyword: str) -> Turn:
+    tag = new_tag()
+    turn = agent.send(f"{tag} {keyword}")
+    agent.wait_for_model(tag)
+    wait_for(lambda: status(agent.wait(turn, 0.05)) == "RUNNING", "the turn to run")
+    return turn
+
+
+@pytest.fixture(scope="module", params=AGENTS)
+def agent_id(request: pytest.FixtureRequest) -> str:
+    return request.param
+
+
+@pytest.fixture(scope="class")
+def shared(agent_id: str) -> Iterator[Conversation]:
+    with open_conversation(agent_id) as conversation:
+        yield conversation
+
+
+class TestOneLaunch:
+    """These share a launched agent, since a start costs seconds."""
+
+    @pytest.fixture
+    def agent(self, shared: Conversation, request: pytest.FixtureRequest) -> Iterator[Conversation]:
+        failures = request.session.testsfailed
+        shared.launch()
+        yield shared
+        print(shared.host.describe())
+        # A failed test may leave it in any state.
+        if request.session.testsfailed > failures:
+            shared.host.terminals.DisposeTerminal(terminal_pb.DisposeTerminalRequest(terminal_id=shared.terminal_id))
+
+    def test_a_prompt_right_after_a_cold_launch_is_answered(self, agent: Conversation) -> None:
+        assert_takes_a_clean_prompt(agent)
+        binding = agent.binding()
+        assert (binding.launched, binding.definition_id, binding.turns_finished) == (True, agent.agent_id, 1)
+        assert binding.agent_session_id
+        assert not agent.launch().created
+
+    def test_back_to_back_prompts_each_get_their_own_reply(self, agent: Conversation) -> None:
+        turns = {tag: agent.send(f"{tag} hello") for tag in (new_tag() for _ in range(4))}
+        for tag, turn in turns.items():
+            assert_answered(agent, agent.wait(turn), tag)
+
+    def test_a_reply_keeps_its_lines_and_letters(self, agent: Conversation) -> None:
+        assert agent.ask("MOCK_MULTI").reply == MULTI_TEXT
+
+    def test_a_prompt_of_20_kb_and_many_lines_arrives_whole(self, agent: Conversation) -> None:
+        tag = new_tag()
+        prompt = "\n".join([tag, *(f"line {number} żółć {'x' * 60}" for number in range(280))])
+        assert len(prompt.encode()) > 20_000
+        assert prompt in assert_answered(agent, agent.ask(prompt), tag)
+
+    @pytest.mark.parametrize("shape", ["!touch {}", "/help {}", "{} ends with \\", "{} ends with @word"])
+    def test_a_prompt_that_looks_special_stays_text(self, agent: Conversation, shape: str) -> None:
+        tag = new_tag()
+        assert shape.format(tag) in assert_answered(agent, agent.ask(shape.format(tag)), tag)
+        assert not (agent.host.sandbox.project / tag).exists()
+
+    def test_an_approved_tool_runs_and_shows_as_working_meanwhile(self, agent: Conversation) -> None:
+        watch = agent.host.watch()
+        turn = start_tool(agent, "MOCK_TOOL=3")
+        if agent.agent_id in ASK_BEFORE_TOOLS:
+            watch.until_state(binding_pb.AGENT_STATE_WAITING)
+            agent.respond(approve=agent_pb.Approve())
+        watch.until_state(AGENT_STATE_WORKING)
+        turn = agent.wait(turn)
+        assert (status(turn), turn.reply) == ("COMPLETED", "MOCK-AFTER-TOOL")
+        assert tool_ran(agent)
+
+    def test_a_denied_tool_does_not_run_where_the_agent_asks(self, agent: Conversation) -> None:
+        turn = start_tool(agent, "MOCK_TOOL")
+        asks = agent.agent_id in ASK_BEFORE_TOOLS
+        if asks:
+            agent.respond(deny=agent_pb.Deny())
+        assert (status(agent.wait(turn)), tool_ran(agent)) == (("INTERRUPTED", False) if asks else ("COMPLETED", True))
+        assert_takes_a_clean_prompt(agent)
+
+    def test_a_question_is_answered_in_words_where_the_agent_asks(self, agent: Conversation) -> None:
+        if agent.agent_id == "codex":
+            assert status(agent.ask("/plan", as_command=True)) == "COMPLETED"
+        turn = agent.ask(f"{new_tag()} MOCK_ASK")
+        if agent.agent_id not in ASK_QUESTIONS:
+            assert (status(turn), turn.reply) == ("COMPLETED", "MOCK-NO-SUCH-TOOL")
+            return
+        assert status(turn) == "WAITING", turn
+        assert "Which colour?" in turn.detail
+        answer = new_tag()
+        agent.respond(text=answer)
+        turn = agent.wait(turn)
+        assert (status(turn), turn.reply) == ("COMPLETED", "MOCK-AFTER-TOOL")
+        assert any(answer in request["last"] for request in agent.model.requests())
+        if agent.agent_id == "codex":
+            agent.host.write(agent.terminal_id, SHIFT_TAB)
+
+    @pytest.mark.parametrize("keyword", ["MOCK_SLOW=300", "MOCK_HANG=300"], ids=["mid_reply", "before_the_reply"])
+    def test_esc_interrupts_and_the_next_prompt_arrives_clean(self, agent: Conversation, keyword: str) -> None:
+        turn = start_and_reach_model(agent, keyword)
+        if "SLOW" in keyword:
+            agent.host.wait_for_screen(agent.terminal_id, "tick9")
+        agent.host.agents.Interrupt(agent_pb.InterruptRequest(terminal_id=agent.terminal_id))
+        assert status(agent.wait(turn)) == "INTERRUPTED"
+        assert_takes_a_clean_prompt(agent)
+
+    def test_typing_mid_turn_is_no_interrupt_and_holds_back_the_next_prompt(self, agent: Conversation) -> None:
+        turn = start_and_reach_model(agent, "MOCK_SLOW=4")
+        agent.host.write(agent.terminal_id, "qz")
+        assert status(agent.wait(turn)) == "COMPLETED"
+        tag = new_tag()
+        waiting = agent.send(tag)
+        assert "unsent" in waiting.detail
+        for _ in "qz":
+            agent.host.write(agent.terminal_id, "\x7f")
+        assert "qz" not in assert_answered(agent, agent.wait(waiting), tag)
+
+    def test_an_api_error_fails_the_turn_with_its_reason(self, agent: Conversation) -> None:
+        turn = agent.ask(f"{new_tag()} MOCK_ERROR")
+        assert status(turn) == "FAILED", turn
+        assert "mock failure" in turn.detail
+        assert agent.binding().state == AGENT_STATE_FAILED
+        assert_takes_a_clean_prompt(agent)
+
+    def test_an_api_error_after_a_tool_is_no_success(self, agent: Conversation) -> None:
+        turn = start_tool(agent, "MOCK_TOOL_THEN_ERROR")
+        if agent.agent_id in ASK_BEFORE_TOOLS:
+            agent.respond(approve=agent_pb.Approve())
+        turn = agent.wait(turn)
+        assert status(turn) == "FAILED", turn
+        assert "mock failure" in turn.detail
+        wait_for(lambda: agent.binding().state == AGENT_STATE_FAILED, "the binding to show the failure")
+        assert_takes_a_clean_prompt(agent)
+
+    def test_clear_keeps_the_binding_and_starts_another_conversation(self, agent: Conversation) -> None:
+        assert_takes_a_clean_prompt(agent)
+        before, watch = agent.binding(), agent.host.watch()
+        assert status(agent.ask(CLEAR_COMMANDS.get(agent.agent_id, "/clear"), as_command=True)) == "COMPLETED"
+        assert_takes_a_clean_prompt(agent)
+        after = agent.binding()
+        assert (after.pid, after.definition_id) == (before.pid, before.definition_id)
+        assert after.agent_session_id not in ("", before.agent_session_id)
+        watch.until(lambda change: change.upserted.agent_session_id == after.agent_session_id, "the new session")
+        assert not any(change.HasField("removed") for change in watch.seen)
+
+    def test_a_killed_agent_ends_its_turn_and_can_be_resumed(self, agent: Conversation) -> None:
+        remembered = new_tag()
+        assert_answered(agent, agent.ask(remembered), remembered)
+        turn, queued = start_and_reach_model(agent, "MOCK_HANG=300"), agent.send("never sent")
+        killed = agent.binding()
+        os.kill(killed.pid, signal.SIGKILL)
+        assert (status(agent.wait(turn)), status(agent.wait(queued))) == ("AGENT_EXITED", "NOT_DELIVERED")
+        assert agent.host.bindings() == []
+        wait_for(lambda: agent.host.status().counts.terminals == 0, "the terminal to end with its agent")
+
+        resumable = agent.host.agents.ListResumable(agent_pb.ListResumableRequest(workspace_id=agent.host.workspace))
+        assert killed.agent_session_id in [session.agent_session_id for session in resumable.sessions]
+        assert agent.launch(resume_session_id=killed.agent_session_id).created
+        assert_takes_a_clean_prompt(agent)
+        assert agent.binding().agent_session_id == killed.agent_session_id
+        agent.host.wait_for_screen(agent.terminal_id, remembered)
+
+
+def give_own_hooks(agent: Conversation, command: str) -> None:
+    """Makes the user's own settings run `command` at the end of each turn, by the route that the shim would take."""
+    home = agent.host.sandbox.home
+    group = [{"hooks": [{"type": "command", "command": command}]}]
+    plugin = f"import {{ exec }} from 'node:child_process';\nconst run = () => new Promise((done) => exec({command!r}, done));\n"
+
+    def merge(name: str, hooks: dict[str, object]) -> None:
+        path = home / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps({**(json.loads(path.read_text()) if path.exists() else {}), **hooks}))
+
+    match agent.agent_id:
+        case "claude":
+            merge(".claude/settings.json", {"hooks": {"Stop": group}})
+        case "codex":
+            merge(".codex/hooks.json", {"hooks": {"Stop": group}})
+            hook = {"async": False, "command": command, "timeout": 600, "type": "command"}
+            digest = hashlib.sha256(json.dumps({"event_name": "stop", "hooks": [hook]}, separators=(",", ":")).encode())
+            with (home / ".codex/config.toml").open("a") as config:
+                config.write(f'[hooks.state."{home}/.codex/hooks.json:stop:0:0"]\n')
+                config.write(f'trusted_hash = "sha256:{digest.hexdigest()}"\n')
+        case "gemini":
+            merge(".gemini/settings.json", {"hooks": {"AfterAgent": group}})
+        case "opencode":
+            handler = "({ event: async ({ event }) => event.type === 'session.idle' && run() })"
+            (home / "own.js").write_text(f"{plugin}export const Own = async () => {handler};\n")
+            agent.env["OPENCODE_CONFIG_CONTENT"] = json.dumps({"plugin": [(home / "own.js").as_uri()]})
+        case "pi":
+            extension = agent.host.sandbox.folder("home/.pi/agent/extensions") / "own.js"
+            extension.write_text(f"{plugin}export default (pi) => pi.on('agent_end', run);\n")
+        case "copilot":
+            hooks = {"agentStop": [{"type": "command", "bash": command}]}
+            merge(".copilot/hooks/own.json", {"version": 1, "hooks": hooks})
+        case "qwen":
+            merge("defaults.json", {"hooks": {"Stop": group}})
+            agent.env["QWEN_CODE_SYSTEM_DEFAULTS_PATH"] = str(home / "defaults.json")
+
+
+def test_a_trusted_launch_runs_the_users_own_slow_hook_and_loses_no_turn(agent_id: str) -> None:
+    with open_conversation(agent_id, trusted=False) as agent:
+        # Codex asks only in a repository.
+        agent.host.sandbox.run("git", "init", "--quiet")
+        marks = agent.host.sandbox.root / "own-hook-ran"
+        give_own_hooks(agent, f"sleep {SLOW_HOOK_SECONDS}; echo >> {marks}")
+        if agent_id in ASK_FOR_TRUST:
+            with pytest.raises(grpc.RpcError) as refusal:
+                agent.launch()
+            assert reason_of(refusal.value) == "NEEDS_TRUST", refusal.value
+            assert agent.host.status().counts.terminals == 0
+        agent.launch(trust_workspace=True)
+        turns = {tag: agent.send(tag) for tag in (new_tag(), new_tag())}
+        for tag, turn in turns.items():
+            assert_answered(agent, agent.wait(turn), tag)
+        wait_for(lambda: marks.exists() and marks.read_text() == "\n\n", "the user's hook to run after each turn")
+
+
+@pytest.mark.parametrize("logged_out", [agent_id for agent_id in AGENTS if agent_id in ASK_FOR_LOGIN])
+def test_a_login_screen_fails_the_launch(logged_out: str) -> None:
+    with open_conversation(logged_out) as agent:
+        home = agent.host.sandbox.home
+        for name in (".codex/config.toml", ".gemini/settings.json", ".pi/agent/models.json", ".qwen/settings.json"):
+            (home / name).unlink(missing_ok=True)
+        if logged_out == "claude":
+            agent.env["ANTHROPIC_API_KEY"] = agent.env.pop("ANTHROPIC_AUTH_TOKEN")
+        else:
+            agent.env = {name: value for name, value in agent.env.items() if re.search("PATH|PROXY|PI_|UPDATE", name)}
+        with pytest.raises(grpc.RpcError) as refusal:
+            agent.launch()
+        assert reason_of(refusal.value) == "NEEDS_LOGIN", refusal.value
+        assert agent.host.status().counts.terminals == 0
+
+
+def test_installed_hooks_follow_an_agent_that_goes_past_the_shim(agent_id: str) -> None:
+    with open_conversation(agent_id) as agent:
+        agent.host.sandbox.agenthost("hooks", "install", agent_id)
+        program = shlex.quote(shutil.which(agent_id, path=agent.env["PATH"]) or agent_id)
+        if agent_id == "codex":
+            program += " --no-daemon"
+            with pytest.raises(grpc.RpcError) as refusal:
+                agent.launch()
+            assert reason_of(refusal.value) == "NEEDS_HOOKS", refusal.value
+            trust_codex_hooks(agent, program)
+        agent.launch(initial_command=program)
+        assert_takes_a_clean_prompt(agent)
+
+
+def trust_codex_hooks(agent: Conversation, program: str) -> None:
+    """As a person does after the install."""
+    request = terminal_pb.CreateTerminalRequest(workspace_id=agent.host.workspace, command=program, env=agent.env)
+    terminal_id = agent.host.terminals.CreateTerminal(request).terminal.terminal_id
+
+    def press_towards_trust() -> bool:
+        # The dialog drops the keys that come first.
+        screen = agent.host.screen(terminal_id)
+        if "Hooks need review" in screen:
+            agent.host.write(terminal_id, "\r" if "› 2. Trust all" in screen else "2")
+        return "trusted_hash" in (agent.host.sandbox.home / ".codex/config.toml").read_text()
+
+    wait_for(press_towards_trust, "Codex to save the trust")
+    agent.host.terminals.DisposeTerminal(terminal_pb.DisposeTerminalRequest(terminal_id=terminal_id))
+
+
+def test_version_and_subcommands_work_in_a_hosted_terminal(agent_id: str) -> None:
+    with open_conversation(agent_id) as agent:
+        command = f"{agent_id} --version && {agent_id} {SUBCOMMANDS[agent_id]}; echo ended with $?; cat"
+        request = terminal_pb.CreateTerminalRequest(workspace_id=agent.host.workspace, command=command, env=agent.env)
+        terminal_id = agent.host.terminals.CreateTerminal(request).terminal.terminal_id
+        agent.host.wait_for_screen(terminal_id, "ended with")
+        listed = agent.host.agents.ListAgents(agent_pb.ListAgentsRequest()).agents
+        [version] = [known.tested_version for known in listed if known.agent_id == agent_id]
+        assert re.search(rf"{re.escape(version)}[\s\S]*ended with 0", agent.host.screen(terminal_id))
+        assert agent.host.bindings() == []
