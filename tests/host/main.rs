@@ -3,7 +3,21 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod access;
+mod bad_input;
+mod config;
+mod disposal;
+mod external;
+mod identity;
 mod launching;
+mod leaks;
+mod markers;
+mod removal;
+mod reuse;
+mod serving;
+mod shells;
+mod terminals;
 mod turns;
 mod viewers;
+mod watching;
 mod web;

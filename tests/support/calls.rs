@@ -119,6 +119,43 @@ impl Host {
         ok(self.agents().explain(ExplainRequest { terminal_id: terminal.into() })).await
     }
 
+    /// The latest entry of Explain whose evidence or reason holds `text`, once there is one.
+    pub async fn until_explained(&self, terminal: &str, text: &str) -> ExplainEntry {
+        let mentions = |entry: &ExplainEntry| entry.evidence.contains(text) || entry.reason.contains(text);
+        let mut entries = Vec::new();
+        let explained = async {
+            while !entries.iter().any(mentions) {
+                tokio::time::sleep(std::time::Duration::from_millis(5)).await;
+                entries = self.explain(terminal).await.entries;
+            }
+        };
+        let _ = tokio::time::timeout(PATIENCE, explained).await;
+        entries.iter().rfind(|entry| mentions(entry)).unwrap_or_else(|| panic!("no {text:?} in {entries:#?}")).clone()
+    }
+
+    pub async fn resumable(&self) -> Vec<ResumableSession> {
+        ok(self.agents().list_resumable(ListResumableRequest { workspace_id: self.workspace() })).await.sessions
+    }
+
+    pub async fn clear_binding(&self, terminal: &str) -> bool {
+        ok(self.agents().clear_binding(ClearBindingRequest { terminal_id: terminal.into() })).await.cleared
+    }
+
+    pub async fn register(&self, terminal: &str, pid: i32) -> Terminal {
+        let request = RegisterTerminalRequest { terminal_id: terminal.into(), workspace_id: self.workspace(), pid };
+        ok(self.terminals().register_terminal(request)).await.terminal.unwrap()
+    }
+
+    /// Prompts `fake`, and gives the wait for the turn once that is running.
+    pub async fn begin_turn(&self, fake: &mut Fake) -> Pending<WaitForTurnResponse> {
+        let request = PromptRequest { terminal_id: fake.terminal.clone(), text: "work".into(), ..Default::default() };
+        let turn_id = ok(self.agents().prompt(request)).await.turn.unwrap().turn_id;
+        fake.read_until("\n").await;
+        self.report(self.event(&fake.terminal, "UserPromptSubmit")).await;
+        let mut agents = self.agents();
+        Pending::new(async move { agents.wait_for_turn(WaitForTurnRequest { turn_id, timeout: None }).await })
+    }
+
     pub async fn counts(&self) -> Counts {
         ok(self.client.host().get_status(GetStatusRequest {})).await.counts.unwrap()
     }

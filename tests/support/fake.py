@@ -21,7 +21,11 @@ unread = bytearray()
 
 
 def hook(arguments: list[str], stdin: str, env: dict[str, str]) -> None:
-    command = [os.environ["AGENTHOST_BIN"], "hook", "--agent", os.path.basename(sys.argv[0]), *arguments]
+    hook_as(os.path.basename(sys.argv[0]), arguments, stdin, env)
+
+
+def hook_as(agent: str, arguments: list[str], stdin: str, env: dict[str, str]) -> None:
+    command = [os.environ["AGENTHOST_BIN"], "hook", "--agent", agent, *arguments]
     for _ in range(HOOK_ATTEMPTS):
         started = time.monotonic()
         subprocess.run(command, input=stdin.encode(), env={**os.environ, **env}, check=True)
@@ -79,6 +83,26 @@ def daemonize(words: list[str]) -> int:
 def ignore_signals(names: list[str]) -> None:
     for name in names:
         signal.signal(signal.Signals[name], signal.SIG_IGN)
+
+
+def save_input_on_sigterm(path: str) -> None:
+    def save(*_: object) -> None:
+        with open(path, "w") as file:
+            file.write(typed())
+        os._exit(0)
+
+    signal.signal(signal.SIGTERM, save)
+
+
+def inherited_descriptors() -> list[int]:
+    def is_inherited(descriptor: int) -> bool:
+        # Python marks all that it opens itself close-on-exec.
+        try:
+            return os.get_inheritable(descriptor)
+        except OSError:
+            return False
+
+    return sorted(filter(is_inherited, map(int, os.listdir("/dev/fd"))))
 
 
 def leave(code: int) -> None:

@@ -13,6 +13,7 @@ mod fake;
 mod host;
 mod process;
 mod sandbox;
+mod shell;
 mod waiting;
 mod watcher;
 
@@ -21,4 +22,4 @@ pub use rustix::process::Signal;
 pub use serde_json::json;
 pub use tonic::Code;
 
-pub use self::{calls::*, fake::*, host::*, process::*, sandbox::*, waiting::*, watcher::*};
+pub use self::{calls::*, fake::*, host::*, process::*, sandbox::*, shell::*, waiting::*, watcher::*};
