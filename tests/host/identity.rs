@@ -34,6 +34,21 @@ async fn the_agent_is_found_through_wrappers_above_and_below_it() {
 }
 
 #[tokio::test]
+async fn a_hook_that_outlives_its_parent_does_not_displace_the_agent() {
+    let host = Host::start().await;
+    let (mut fake, before) =
+        host.launch(GetOrCreateRequest { initial_command: "fake; true".into(), ..host.request("fake") }).await;
+    let hook = format!("exec \"$AGENTHOST_BIN\" hook --agent fake --event Start --session-id {}", fake.session);
+    until("the orphaned hook to arrive", async || {
+        fake.run(&format!("(while kill -0 $$ 2>/dev/null; do sleep 0.01; done; {hook}) &")).await;
+        host.state(&fake.terminal).await == Some(AgentState::Working)
+    })
+    .await;
+    let after = host.find("fake").await.unwrap();
+    assert_eq!((after.pid, after.started_at), (fake.pid, before.started_at));
+}
+
+#[tokio::test]
 async fn an_agent_with_an_unexpected_name_is_the_nearest_process_that_is_no_shell() {
     let host = Host::with_config("process = ['something-else']").await;
     let fake = host.open_shell("bash").await.start_agent("sh -c 'fake; true'").await;

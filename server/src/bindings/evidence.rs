@@ -128,6 +128,18 @@ pub struct Trace {
     pub stopped: bool,
     /// It came through a process that left the terminal, which may be a daemon serving other terminals.
     pub relayed: bool,
+    pub tie: Tie,
+}
+
+/// How well a sender is tied to its terminal.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Tie {
+    /// Its line of parents is unbroken.
+    Whole,
+    /// It has lost a parent, so whether it is nested cannot be seen.
+    Orphan,
+    /// The hook has lost its parents, so the job in front stands in for the agent.
+    Guess,
 }
 
 impl Sender {

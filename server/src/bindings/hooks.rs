@@ -2,7 +2,7 @@
 
 use super::{
     Bindings,
-    evidence::{Effect, Hook, Sender, Signal, Verdict},
+    evidence::{Effect, Hook, Sender, Signal, Tie, Verdict},
     model::{EventType, RemovalReason},
     sessions::{Certainty, Ending},
     transition::{Live, Transition, UNBOUND},
@@ -15,7 +15,8 @@ impl Bindings {
     /// A daemon shared between terminals has the environment of the one that started it, so only the
     /// session id tells whose event it is passing on.
     pub fn reroute(&self, named: &TerminalId, hook: &Hook) -> Option<TerminalId> {
-        let through_daemon = match &hook.sender {
+        let stray = self.terminals.get(named).and_then(|tracked| tracked.live.as_ref()?.stray_sender(hook));
+        let through_daemon = match stray.as_ref().unwrap_or(&hook.sender) {
             Sender::Outside => true,
             Sender::Offshoot => !matches!(hook.signal, Signal::Attached | Signal::Detached),
             Sender::Traced(trace) => trace.relayed && hook.signal != Signal::Attached,
@@ -59,6 +60,15 @@ impl Live {
 
     fn is_other_process(&self, hook: &Hook) -> bool {
         !self.guessed && self.process.zip(hook.sender.process()).is_some_and(|(bound, heard)| bound != heard)
+    }
+
+    /// What to take a sender for that has no line to the root, and so must not displace a known agent.
+    pub(super) fn stray_sender(&self, hook: &Hook) -> Option<Sender> {
+        match hook.sender.trace().filter(|_| self.is_other_process(hook))?.tie {
+            Tie::Whole => None,
+            Tie::Guess if hook.session.is_none() && !self.is_other_agent(hook) => Some(Sender::Unverified),
+            Tie::Orphan | Tie::Guess => Some(Sender::Outside),
+        }
     }
 
     fn is_other_agent(&self, hook: &Hook) -> bool {
@@ -199,7 +209,8 @@ impl Transition<'_> {
             (None, Some(former)) => (false, None, former.reuse_key.clone()),
             (None, None) => (false, None, None),
         };
-        let binding = &mut self.bind(agent, process).binding;
+        let Live { binding, guessed, .. } = self.bind(agent, process);
+        *guessed = hook.sender.trace().is_some_and(|trace| trace.tie == Tie::Guess);
         (binding.launched, binding.definition, binding.reuse_key) = (launched, definition, reuse_key);
         Ok(())
     }
@@ -207,11 +218,11 @@ impl Transition<'_> {
 
 fn learn_from(hook: &Hook, live: &mut Live, effects: &mut Vec<Effect>) {
     if let Some(trace) = hook.sender.trace() {
+        live.guessed = trace.tie == Tie::Guess && (live.guessed || live.process.is_none());
         if live.process != Some(trace.agent) {
             live.process = Some(trace.agent);
             effects.push(Effect::WatchProcess(live.process));
         }
-        live.guessed = false;
         live.suspended = trace.stopped;
     }
     live.cleared = hook.signal == Signal::Cleared;

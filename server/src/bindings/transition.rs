@@ -27,7 +27,7 @@ pub(super) struct Live {
     /// What the next publication starts from.
     pub binding: Binding,
     pub process: Option<ProcessId>,
-    /// The launch guessed the process; the first hook knows better.
+    /// The process is a guess; a hook that can be traced knows better.
     pub guessed: bool,
     pub suspended: bool,
     /// It said that its conversation ended, so another is expected.
@@ -65,7 +65,13 @@ pub(super) const UNBOUND: &str = "the terminal has no binding";
 impl Transition<'_> {
     pub fn run(mut self, evidence: Evidence) -> Outcome {
         let (source, what, verdict) = match evidence {
-            Evidence::Hook(hook) => ("hook", hook.describe(), self.hook(&hook)),
+            Evidence::Hook(mut hook) => {
+                let what = hook.describe();
+                if let Some(sender) = self.tracked.live.as_ref().and_then(|live| live.stray_sender(&hook)) {
+                    hook.sender = sender;
+                }
+                ("hook", what, self.hook(&hook))
+            }
             Evidence::Ready { stamp, process } => {
                 ("launch", format!("{} is ready", stamp.agent), self.ready(stamp, process))
             }

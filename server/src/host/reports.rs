@@ -55,10 +55,11 @@ impl Host {
         hook.agent = told_agent.map(|agent| agent.id.clone());
         (hook.definition, hook.launch_token, hook.replay) = (definition, launch_token, replay);
         let root = terminal.as_ref().map(|terminal| terminal.root).or(external_root);
+        let (patterns, daemons) = agent.map(|agent| (&*agent.spec.process, &*agent.spec.daemons)).unwrap_or_default();
         hook.sender = match root.is_none() && named.is_host_made() && claim.hook.is_some() {
             // A daemon can outlive the terminal whose environment it has.
             true => Sender::Outside,
-            false => liveness::trace(claim, root, agent.map_or(&[], |agent| &agent.spec.process)),
+            false => liveness::trace(claim, root, patterns, daemons),
         };
         if hook.signal == Signal::Failed
             && let Some((pattern, terminal)) =

@@ -3,7 +3,7 @@
 use std::{cell::OnceCell, io};
 
 use super::{Process, ProgramPattern, inspect, inspect_live, program::Program};
-use crate::bindings::{ProcessId, Sender, Trace};
+use crate::bindings::{ProcessId, Sender, Tie, Trace};
 
 const MAX_DEPTH: usize = 128;
 
@@ -78,7 +78,11 @@ impl Lineage {
         by_pattern.or_else(by_kind).or_else(by_job).filter(|(_, link)| link.process.id.pid > 1).map(|(index, _)| index)
     }
 
-    fn trace(&self, agent: usize, relayed: bool) -> Sender {
+    fn tie(&self, root: Option<ProcessId>) -> Tie {
+        if root.is_none() || root == self.0.last().map(|top| top.process.id) { Tie::Whole } else { Tie::Orphan }
+    }
+
+    fn trace(&self, agent: usize, relayed: bool, tie: Tie) -> Sender {
         let process = &self.0[agent].process;
         Sender::Traced(Trace {
             agent: process.id,
@@ -86,17 +90,23 @@ impl Lineage {
             background: process.foreground.is_some_and(|front| front != process.group),
             stopped: process.stopped,
             relayed,
+            tie,
         })
     }
 }
 
 /// `root` is the named terminal's first process, where known.
-pub fn trace(claim: Claim, root: Option<ProcessId>, patterns: &[ProgramPattern]) -> Sender {
+pub fn trace(claim: Claim, root: Option<ProcessId>, patterns: &[ProgramPattern], daemons: &[ProgramPattern]) -> Sender {
     // An unreadable table must not drop a live agent's events.
-    try_trace(claim, root, patterns).unwrap_or(Sender::Unverified)
+    try_trace(claim, root, patterns, daemons).unwrap_or(Sender::Unverified)
 }
 
-fn try_trace(claim: Claim, root: Option<ProcessId>, patterns: &[ProgramPattern]) -> io::Result<Sender> {
+fn try_trace(
+    claim: Claim,
+    root: Option<ProcessId>,
+    patterns: &[ProgramPattern],
+    daemons: &[ProgramPattern],
+) -> io::Result<Sender> {
     let Some(start) = claim.agent.or(claim.hook) else { return Ok(Sender::Unverified) };
     let lineage = Lineage::of(start, root)?;
     if lineage.0.is_empty() {
@@ -104,7 +114,7 @@ fn try_trace(claim: Claim, root: Option<ProcessId>, patterns: &[ProgramPattern])
         return Ok(if named_is_dead { Sender::Dead } else { Sender::Outside });
     }
     if claim.agent.is_some() {
-        return Ok(lineage.trace(0, false));
+        return Ok(lineage.trace(0, false, lineage.tie(root)));
     }
     let Some(agent) = lineage.find_agent(patterns) else { return foreground_job(&lineage, root) };
     let on_terminal = root.is_some() && lineage.0.last().is_some_and(|top| !top.is_detached());
@@ -114,19 +124,21 @@ fn try_trace(claim: Claim, root: Option<ProcessId>, patterns: &[ProgramPattern])
     }
     // Agents run a hook through `sh -c` in a session of its own. Anything else out there may be a daemon.
     let is_relay = |(index, link): (usize, &Link)| {
-        link.is_detached() && !(index == 1 && link.program().is_inline_shell()) && !link.program().is_wrapper()
+        let is_hook_shell = || index == 1 && link.program().is_inline_shell();
+        link.is_detached() && !is_hook_shell() && !link.program().is_wrapper() || link.matches(daemons)
     };
-    Ok(lineage.trace(agent, on_terminal && lineage.0[..=agent].iter().enumerate().skip(1).any(is_relay)))
+    let relayed = on_terminal && lineage.0[..=agent].iter().enumerate().skip(1).any(is_relay);
+    Ok(lineage.trace(agent, relayed, lineage.tie(root)))
 }
 
 /// For a hook that has lost its parents: the job in front, unless that is a person's shell or the hook itself.
 fn foreground_job(hook: &Lineage, root: Option<ProcessId>) -> io::Result<Sender> {
-    let orphaned = hook.0.last().map(|top| top.process.id) != root;
+    let orphaned = hook.tie(root) == Tie::Orphan;
     let front = root.filter(|_| orphaned).map(inspect_live).transpose()?.flatten().and_then(|root| root.foreground);
     let Some(front) = front else { return Ok(Sender::Unverified) };
     let job = Lineage::of(front, root)?;
     Ok(match job.0.first() {
-        Some(leader) if !leader.program().is_interactive_shell() => job.trace(0, false),
+        Some(leader) if !leader.program().is_interactive_shell() => job.trace(0, false, Tie::Guess),
         _ => Sender::Unverified,
     })
 }

@@ -18,6 +18,10 @@ fn relayed(agent: i32) -> Sender {
     Sender::Traced(Trace { relayed: true, ..trace(agent) })
 }
 
+fn tied(tie: Tie) -> Sender {
+    Sender::Traced(Trace { tie, ..trace(20) })
+}
+
 fn subagent(signal: Signal) -> Hook {
     Hook { subagent: Some("helper".into()), ..hook(signal) }
 }
@@ -89,6 +93,13 @@ table! {
     an_offshoot_is_ignored: [hook(Submitted).by(10), hook(Stop).sent_by(Sender::Offshoot)] => "a s1 WORKING pid=10";
     a_background_job_does_not_take_the_binding: [hook(Submitted).by(10), hook(Attached).sent_by(in_background())]
         => "a s1 WORKING pid=10";
+    an_orphan_does_not_take_the_binding: [hook(Submitted).by(10), hook(Attached).in_session("s2").sent_by(tied(Tie::Orphan))]
+        => "a s1 WORKING pid=10";
+    an_orphan_binds_where_no_agent_is: [hook(Attached).sent_by(tied(Tie::Orphan))] => "a s1 IDLE pid=20";
+    a_guess_does_not_replace_a_known_pid: [hook(Attached).by(10), hook(Submitted).in_session("").sent_by(tied(Tie::Guess))]
+        => "a s1 WORKING pid=10";
+    the_agent_below_a_guess_is_not_nested: [hook(Attached).sent_by(Sender::Traced(Trace { tie: Tie::Guess, ..trace(10) })), hook(Submitted).sent_by(nested_under(10))]
+        => "a s1 WORKING pid=20";
     a_subagent_neither_finishes_nor_ends: [hook(Submitted), subagent(Stop), subagent(Detached)] => "a s1 WORKING";
     a_subagent_does_not_change_the_session: [hook(Submitted), subagent(Attached).in_session("s2")] => "a s1 WORKING";
     an_outsider_binds_nothing: [hook(Attached).sent_by(Sender::Outside)] => "unbound";
@@ -136,7 +147,9 @@ fn a_session_is_resumable_once_and_only_while_it_is_not_live() {
         let ended = rig.bindings.resumable(&WorkspaceId::new("w").unwrap());
         ended.iter().map(|ended| ended.session.as_str()).collect::<Vec<_>>().join(" ")
     };
-    for (session, expected) in [("s1", ""), ("s2", "s1"), ("s1", "s2"), ("s3", "s1 s2"), ("s4", "s3 s1 s2"), ("s5", "s4 s3 s1")] {
+    for (session, expected) in
+        [("s1", ""), ("s2", "s1"), ("s1", "s2"), ("s3", "s1 s2"), ("s4", "s3 s1 s2"), ("s5", "s4 s3 s1")]
+    {
         rig.play(hook(Attached).in_session(session));
         assert_eq!(resumable(&rig), expected);
     }

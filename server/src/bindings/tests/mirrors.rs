@@ -201,7 +201,8 @@ impl World {
         assert_eq!(map.count(), all.len());
         for (workspace, agent) in WORKSPACES.into_iter().flat_map(|id| AGENTS.map(|agent| (workspace(id), agent))) {
             let agent = AgentId::new(agent).unwrap();
-            let mut expected: Vec<_> = all.values().filter(|one| one.workspace == workspace && one.agent == agent).collect();
+            let mut expected: Vec<_> =
+                all.values().filter(|one| one.workspace == workspace && one.agent == agent).collect();
             expected.sort_by_key(|binding| std::cmp::Reverse(binding.event_order));
             assert_eq!(map.latest_first(&workspace, &agent, KeyFilter::Any).collect::<Vec<_>>(), expected);
             expected.retain(|binding| binding.reuse_key.is_none());

@@ -58,7 +58,14 @@ impl Hook {
 }
 
 pub fn trace(pid: i32) -> Trace {
-    Trace { agent: process(pid), ancestors: Vec::new(), background: false, stopped: false, relayed: false }
+    Trace {
+        agent: process(pid),
+        ancestors: Vec::new(),
+        background: false,
+        stopped: false,
+        relayed: false,
+        tie: Tie::Whole,
+    }
 }
 
 #[derive(Debug, Clone)]
