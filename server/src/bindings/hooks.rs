@@ -156,15 +156,16 @@ impl Transition<'_> {
     }
 
     fn check_not_ended(&self, hook: &Hook) -> Result<(), String> {
+        // With no session to go by, only the process or the sender's own word can show that it is late.
+        let is_late =
+            |ending: &Ending| hook.replay || ending.process.is_some() && ending.process == hook.sender.process();
+        let former = self.tracked.former.as_ref().map(|former| former.ending).filter(is_late);
         let ending = match (&hook.session, &self.tracked.live) {
+            // A subagent may have a session of its own.
+            (Some(session), None) if hook.subagent.is_some() => self.sessions.ending(self.terminal, session).or(former),
             (Some(session), _) => self.sessions.ending(self.terminal, session),
             (None, Some(_)) => None,
-            // With no session to go by, only the process or the sender's own word can show that it is late.
-            (None, None) => {
-                let ending = self.tracked.former.as_ref().map(|former| former.ending);
-                ending
-                    .filter(|ending| hook.replay || ending.process.is_some() && ending.process == hook.sender.process())
-            }
+            (None, None) => former,
         };
         let Some(ending) = ending else { return Ok(()) };
         if hook.replay {
