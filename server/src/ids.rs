@@ -23,6 +23,11 @@ macro_rules! id {
                 Ok(Self(text.into()))
             }
 
+            /// Like [`Self::optional`], for a field of another name.
+            pub fn optional_in(field: &str, text: &str) -> Result<Option<Self>> {
+                Self::optional(text).map_err(|error| error.reason.because(error.message.replacen($field, field, 1)))
+            }
+
             /// An empty string means unset.
             pub fn optional(text: &str) -> Result<Option<Self>> {
                 (!text.is_empty()).then(|| Self::new(text)).transpose()

@@ -112,7 +112,7 @@ impl AgentService for Api {
                 agent: self.known_agent(&request.agent_id)?,
                 definition: DefinitionId::optional(&request.definition_id)?,
                 reuse_key: ReuseKey::optional(&request.reuse_key)?,
-                session: SessionId::optional(&request.resume_session_id)?,
+                session: SessionId::optional_in("resume_session_id", &request.resume_session_id)?,
             },
             include_external: request.include_external,
             command: convert::command("initial_command", request.initial_command)?,

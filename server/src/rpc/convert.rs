@@ -60,9 +60,10 @@ pub fn variables(env: std::collections::HashMap<String, String>) -> Result<Varia
 }
 
 pub fn span(field: &str, span: Option<prost_types::Duration>) -> Result<Option<Duration>> {
-    let convert = |span: prost_types::Duration| match Duration::try_from(span) {
-        Ok(span) => Ok(span.min(LONGEST_SPAN)),
-        Err(_) => Err(Error::invalid(format!("`{field}` is negative. Use a positive span, or leave it out."))),
+    // prost's own conversion overflows on the most negative span.
+    let convert = |span: prost_types::Duration| match (u64::try_from(span.seconds), u32::try_from(span.nanos)) {
+        (Ok(seconds), Ok(nanos)) => Ok(Duration::new(seconds, nanos).min(LONGEST_SPAN)),
+        _ => Err(Error::invalid(format!("`{field}` is negative. Use a positive span, or leave it out."))),
     };
     span.map(convert).transpose()
 }
