@@ -24,5 +24,15 @@ __agenthost_preexec() {
   printf '\033]133;C\007'
 }
 
+# An rc file may set the list outright, so it is looked at again once they have all run.
+__agenthost_rejoin() {
+  emulate -L zsh
+  (( ${precmd_functions[(Ie)__agenthost_precmd]} )) && return
+  precmd_functions=(__agenthost_precmd $precmd_functions)
+  __agenthost_precmd
+}
+
 typeset -ga precmd_functions preexec_functions
 precmd_functions=(__agenthost_precmd $precmd_functions)
+[[ -o interactive ]] && zmodload zsh/sched 2>/dev/null && sched +0 __agenthost_rejoin
+true
