@@ -95,6 +95,7 @@ pub fn serve(options: ServeOptions) -> Result<(), ServeError> {
         };
         let paths = Paths { socket: socket.clone(), state_dir: state_dir.clone(), bin };
         let host = Host::new(config, paths).or_explain("write to", &state_dir, OTHER_STATE)?;
+        let under_nohup = liveness::ignores_hang_up();
         let watch = |kind| signal(kind).or_explain("handle", kind, "");
         let (mut terminate, mut interrupt, mut hang_up) =
             (watch(SignalKind::terminate())?, watch(SignalKind::interrupt())?, watch(SignalKind::hangup())?);
@@ -102,7 +103,7 @@ pub fn serve(options: ServeOptions) -> Result<(), ServeError> {
         tracing::info!(socket = %socket.display(), listen = tcp.as_ref().map(|tcp| tcp.address.to_string()), "serving");
         let stopper = host.clone();
         tokio::spawn(async move {
-            tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {}, _ = hang_up.recv() => {} }
+            tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {}, _ = hang_up.recv(), if !under_nohup => {} }
             stopper.stop().await;
         });
         let page = rpc::Page::new(options.dashboard_dir, &host.paths.bin);

@@ -7,6 +7,7 @@ mod jobs;
 mod os;
 mod program;
 mod sender;
+mod signals;
 mod table;
 
 #[cfg(not(any(target_os = "linux", target_os = "macos")))]
@@ -22,6 +23,7 @@ pub use self::{
     os::{inspect, shares_pid_namespace, signal},
     program::{ProgramPattern, is_launcher},
     sender::{Claim, trace},
+    signals::ignores_hang_up,
     table::{Census, Table},
 };
 use crate::bindings::ProcessId;
