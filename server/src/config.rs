@@ -9,7 +9,7 @@ use std::{
 use serde::Deserialize;
 
 use crate::{
-    catalog::{AgentSpec, Catalog, Definition},
+    catalog::{AgentSpec, BadEntry, Catalog, Definition},
     error::{Error, Result},
     files::read_text,
     ids::{AgentId, DefinitionId},
@@ -58,8 +58,17 @@ impl Config {
         // Read twice: with types, for errors that name the line, and as tables, to lay over the built-in ones.
         toml::from_str::<File<AgentSpec>>(text).map_err(|error| error.to_string())?;
         let file: File<toml::Table> = toml::from_str(text).map_err(|error| error.to_string())?;
-        Ok(Self { catalog: Catalog::new(file.agents, file.definitions)?, limits: file.limits, disposal: file.disposal })
+        let catalog = Catalog::new(file.agents, file.definitions).map_err(|BadEntry { path, fault }| {
+            line_of(text, &path).map(|line| format!("at line {line}, ")).unwrap_or_default() + &fault
+        })?;
+        Ok(Self { catalog, limits: file.limits, disposal: file.disposal })
     }
+}
+
+fn line_of(text: &str, [table, key]: &[String; 2]) -> Option<usize> {
+    let root = toml::de::DeTable::parse(text).ok()?;
+    let (key, _) = root.get_ref().get(table.as_str())?.get_ref().as_table()?.get_key_value(key.as_str())?;
+    Some(text.get(..key.span().start)?.matches('\n').count() + 1)
 }
 
 fn default_path() -> Option<PathBuf> {

@@ -54,36 +54,64 @@ pub struct Catalog {
     vocabulary: AgentSpec,
 }
 
+/// What is wrong with an entry of the config file.
+#[derive(Debug)]
+pub struct BadEntry {
+    /// Its table and its key there.
+    pub path: [String; 2],
+    pub fault: String,
+}
+
+impl BadEntry {
+    fn at(table: &str, key: impl ToString, fault: String) -> Self {
+        Self { path: [table.into(), key.to_string()], fault }
+    }
+}
+
 impl Catalog {
     /// `overrides` holds the config file's `[agents.*]` tables.
     pub fn new(
         mut overrides: BTreeMap<AgentId, toml::Table>,
         definitions: BTreeMap<DefinitionId, Definition>,
-    ) -> Result<Self, String> {
-        let mut agents = BTreeMap::new();
+    ) -> Result<Self, BadEntry> {
+        let mut tables = BTreeMap::new();
         let mut vocabulary = AgentSpec::default();
         for (name, text) in DATA_FILES {
-            let broken = |error: toml::de::Error| format!("the built-in {name}.toml is broken: {error}");
+            let broken = |error: &dyn std::fmt::Display| {
+                BadEntry::at("agents", name, format!("the built-in {name}.toml is broken: {error}"))
+            };
             if *name == VOCABULARY {
-                vocabulary = toml::from_str(text).map_err(broken)?;
+                vocabulary = toml::from_str(text).map_err(|error| broken(&error))?;
                 continue;
             }
-            let id = AgentId::new(name).map_err(|error| error.message)?;
-            let mut table = toml::from_str(text).map_err(broken)?;
+            let id = AgentId::new(name).map_err(|error| broken(&error))?;
+            let mut table = toml::from_str(text).map_err(|error| broken(&error))?;
             merge(&mut table, overrides.remove(&id).unwrap_or_default());
-            agents.insert(id.clone(), Arc::new(Agent::new(id, true, table)?));
+            tables.insert(id, (true, table));
         }
-        for (id, table) in overrides {
-            agents.insert(id.clone(), Arc::new(Agent::new(id, false, table)?));
+        tables.extend(overrides.into_iter().map(|(id, table)| (id, (false, table))));
+        let mut agents = BTreeMap::new();
+        for (id, (built_in, table)) in tables {
+            let agent = Agent::new(id.clone(), built_in, table).map_err(|fault| BadEntry::at("agents", &id, fault))?;
+            agents.insert(id, Arc::new(agent));
         }
         let catalog = Self { agents, definitions, vocabulary };
         for (id, definition) in &catalog.definitions {
-            if !id.is_custom() {
-                return Err(format!("[definitions.{id}] needs another name. Write [definitions.\"custom:{id}\"]."));
-            }
-            catalog.agent(&definition.agent).map_err(|error| format!("[definitions.\"{id}\"]: {error}"))?;
+            catalog.check_definition(id, definition).map_err(|fault| BadEntry::at("definitions", id, fault))?;
         }
         Ok(catalog)
+    }
+
+    fn check_definition(&self, id: &DefinitionId, definition: &Definition) -> Result<(), String> {
+        if !id.is_custom() {
+            return Err(format!("[definitions.{id}] needs another name. Write [definitions.\"custom:{id}\"]."));
+        }
+        if definition.command.as_ref().is_some_and(|command| !is_runnable(command)) {
+            return Err(format!(
+                "[definitions.\"{id}\"] has a `command` that cannot run. Fill it in, or leave it out."
+            ));
+        }
+        self.agent(&definition.agent).map(drop).map_err(|error| format!("[definitions.\"{id}\"]: {error}"))
     }
 
     pub fn agents(&self) -> impl Iterator<Item = &Arc<Agent>> {
@@ -143,7 +171,7 @@ impl Catalog {
 impl Agent {
     fn new(id: AgentId, built_in: bool, table: toml::Table) -> Result<Self, String> {
         let spec: AgentSpec = table.try_into().map_err(|error| format!("[agents.{id}]: {error}"))?;
-        if spec.command.trim().is_empty() || spec.command.contains('\0') {
+        if !is_runnable(&spec.command) {
             return Err(format!("[agents.{id}] needs a `command`, such as command = \"{id}\"."));
         }
         let mut agent = Self { id, built_in, spec };
@@ -168,6 +196,10 @@ impl Agent {
     pub fn blocker(&self, view: &View) -> Option<&Blocker> {
         self.spec.blockers.iter().find(|blocker| blocker.when.holds(view))
     }
+}
+
+fn is_runnable(command: &str) -> bool {
+    !command.trim().is_empty() && !command.contains('\0')
 }
 
 /// Tables merge key by key. Any other value replaces the one below.
