@@ -39,8 +39,11 @@ async fn a_hook_that_outlives_its_parent_does_not_displace_the_agent() {
     let (mut fake, before) =
         host.launch(GetOrCreateRequest { initial_command: "fake; true".into(), ..host.request("fake") }).await;
     let hook = format!("exec \"$AGENTHOST_BIN\" hook --agent fake --event Start --session-id {}", fake.session);
+    fake.run("mkfifo gate").await;
     until("the orphaned hook to arrive", async || {
-        fake.run(&format!("(while kill -0 $$ 2>/dev/null; do sleep 0.01; done; {hook}) &")).await;
+        // The FIFO holds the hook back until its parent is gone, and then tells when it has ended.
+        fake.run(&format!("exec >/dev/null; ({hook} 3>gate) &")).await;
+        fake.run("cat gate").await;
         host.state(&fake.terminal).await == Some(AgentState::Working)
     })
     .await;
