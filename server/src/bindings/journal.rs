@@ -24,18 +24,15 @@ pub struct Journal {
 
 impl Journal {
     pub(super) fn record(&mut self, at: SystemTime, source: &'static str, evidence: String, verdict: Verdict) {
-        // A marker and its check alternate. Folding both keeps a flood of them from washing out the rest.
-        let reach = if matches!(source, "marker" | "check") { 2 } else { 1 };
-        let mut recent =
-            self.entries.iter_mut().rev().take(reach).take_while(|entry| reach == 1 || entry.source != "hook");
-        if let Some(entry) = recent.find(|entry| entry.evidence == evidence && entry.verdict == verdict) {
-            entry.at = at;
-            entry.count = entry.count.saturating_add(1);
-            return;
-        }
+        // Markers and their checks take turns. Folding the whole run keeps a flood from washing out the rest.
+        let is_routine = |source| matches!(source, "marker" | "check");
+        let run = self.entries.iter().rev().take_while(|entry| is_routine(source) && is_routine(entry.source)).count();
+        let repeated = (self.entries.len().saturating_sub(run.max(1))..self.entries.len())
+            .find(|at| self.entries[*at].evidence == evidence && self.entries[*at].verdict == verdict);
+        let earlier = repeated.and_then(|at| self.entries.remove(at)).map_or(0, |entry| entry.count);
         if self.entries.len() == MAX_ENTRIES {
             self.entries.pop_front();
         }
-        self.entries.push_back(Entry { at, source, evidence, verdict, count: 1 });
+        self.entries.push_back(Entry { at, source, evidence, verdict, count: earlier.saturating_add(1) });
     }
 }
