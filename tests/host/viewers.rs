@@ -38,7 +38,7 @@ impl Viewer {
     }
 
     /// The rest of the output, and the exit that must end it.
-    async fn to_the_end(mut self) -> (String, TerminalExit) {
+    async fn until_exit(mut self) -> (String, TerminalExit) {
         let mut data = Vec::new();
         loop {
             let message = self.next().await.expect("the stream ended without an exit");
@@ -157,10 +157,10 @@ async fn the_exit_comes_after_the_last_output_also_for_a_viewer_that_comes_late(
     fake.print("last words").await;
     fake.exit(7).await;
     let exit = TerminalExit { code: 7, signal: 0 };
-    assert_eq!(viewer.to_the_end().await, ("last words".into(), exit));
+    assert_eq!(viewer.until_exit().await, ("last words".into(), exit));
 
     host.dispose(&terminal).await;
-    let (screen, late_exit) = Viewer::open(&host, &terminal, 0).await.to_the_end().await;
+    let (screen, late_exit) = Viewer::open(&host, &terminal, 0).await.until_exit().await;
     assert_contains(&screen, "last words");
     assert_eq!(late_exit, exit);
 }
@@ -170,7 +170,7 @@ async fn a_disposed_terminals_stream_ends_with_the_signal() {
     let (host, fake) = start().await;
     let viewer = Viewer::open(&host, &fake.terminal, 0).await;
     host.dispose(&fake.terminal).await;
-    assert_eq!(viewer.to_the_end().await.1, TerminalExit { code: 0, signal: Signal::HUP.as_raw() });
+    assert_eq!(viewer.until_exit().await.1, TerminalExit { code: 0, signal: Signal::HUP.as_raw() });
 }
 
 #[tokio::test]

@@ -89,11 +89,7 @@ impl State {
             }
         }
         if let Some(terminal) = terminal {
-            let state = binding.map(|binding| binding.state);
-            let mut typing = terminal.typing.lock();
-            typing.answering = state == Some(AgentState::Waiting);
-            typing.set_suspended(state == Some(AgentState::Suspended));
-            drop(typing);
+            terminal.typing.lock().answering = binding.is_some_and(|binding| binding.state == AgentState::Waiting);
             terminal.poke();
         }
         if let Some(ticket) = uninspectable {

@@ -53,9 +53,6 @@ pub struct Typing {
     pub agent: Option<ProcessId>,
     /// A dialog is up, so keys go to it and not to the box.
     pub answering: bool,
-    suspended: bool,
-    /// The draft as it stood before keys began to go to the shell.
-    parked_draft: Option<usize>,
 }
 
 impl Typing {
@@ -76,20 +73,7 @@ impl Typing {
 
     /// The agent took what was typed up to the last Enter.
     pub fn submitted(&mut self) {
-        (self.typed.draft, self.mid_answer, self.parked_draft) = (self.after_enter, false, None);
-    }
-
-    /// What is typed while the agent is stopped, such as `fg`, goes to the shell and is no draft.
-    pub fn set_suspended(&mut self, suspended: bool) {
-        match (std::mem::replace(&mut self.suspended, suspended), suspended) {
-            (false, true) if self.parked_draft.is_none() => self.park_draft(),
-            (true, false) => self.typed.draft = self.parked_draft.take().unwrap_or(0).saturating_add(self.after_enter),
-            _ => {}
-        }
-    }
-
-    fn park_draft(&mut self) {
-        (self.parked_draft, self.after_enter) = (Some(self.typed.draft), 0);
+        (self.typed.draft, self.mid_answer) = (self.after_enter, false);
     }
 
     pub fn clear(&mut self) {
@@ -137,7 +121,6 @@ impl Typing {
             Key::Enter => self.after_enter = 0,
             Key::CtrlU if self.multiline => {}
             Key::CtrlC | Key::CtrlU => self.clear(),
-            Key::CtrlZ if !self.suspended => self.park_draft(),
             Key::Escape | Key::CtrlZ | Key::Other | Key::Report => {}
         }
     }
@@ -225,19 +208,6 @@ mod tests {
             ("\x1b[200~/a\rb\x1b[201~", true),
         ] {
             assert_eq!(after(input).typed.draft > 0, has_draft, "{input:?}");
-        }
-    }
-
-    #[test]
-    fn what_the_shell_got_during_a_suspension_is_no_draft() {
-        for (before, during, draft) in
-            [("\x1a", "fg\r", 0), ("\x1afg", "\r", 0), ("half\x1a", "\x03fg\rx", 5), ("", "fg\r", 0)]
-        {
-            let mut typing = after(before);
-            typing.set_suspended(true);
-            typing.observe(during.as_bytes(), Instant::now());
-            typing.set_suspended(false);
-            assert_eq!(typing.typed.draft, draft, "{before:?} then {during:?}");
         }
     }
 

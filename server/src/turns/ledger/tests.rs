@@ -11,8 +11,9 @@ fn begin(ledger: &mut Ledger, name: &str) -> Arc<Turn> {
 #[test]
 fn ended_turns_are_forgotten_oldest_first_with_their_request_ids() {
     let limits = Limits { kept_turns: 3, kept_reply_bytes: 10, ..Limits::default() };
-    // Each turn's hour of ending and reply, then how many of the latest are kept.
-    let cases: &[(&str, &[(u64, &str)], usize)] = &[
+    type HourAndReply = (u64, &'static str);
+    // How each turn ended, then how many of the latest are kept.
+    let cases: &[(&str, &[HourAndReply], usize)] = &[
         ("within every bound", &[(0, "12345"), (1, "12345"), (24, "")], 3),
         ("too many", &[(0, ""), (0, ""), (0, ""), (0, "")], 3),
         ("too large together", &[(0, "12345"), (0, "12345"), (0, "1")], 2),
