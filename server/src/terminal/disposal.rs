@@ -70,8 +70,7 @@ impl Disposal {
 
     /// Returns when a fresh look finds nothing left. After an error it can be run again.
     pub async fn run(&mut self, census: &Census) -> io::Result<()> {
-        let kill_at = Instant::now() + GRACE;
-        let give_up_at = kill_at + PATIENCE_AFTER_KILL;
+        let mut grace_ends = None;
         loop {
             let left = match self.find(census).await {
                 Ok(left) => left,
@@ -83,6 +82,9 @@ impl Disposal {
             if left.is_empty() {
                 return Ok(());
             }
+            // From the first signals, since a busy machine can take all of the grace to read its table.
+            let kill_at = *grace_ends.get_or_insert_with(|| Instant::now() + GRACE);
+            let give_up_at = kill_at + PATIENCE_AFTER_KILL;
             if Instant::now() >= give_up_at {
                 let pids: Vec<i32> = left.iter().map(|process| process.pid).collect();
                 return Err(io::Error::other(format!("these processes did not end on SIGKILL: {pids:?}")));
