@@ -151,7 +151,8 @@ async fn relay(daemon: &mut Fake, agent: &Fake, event: &str) {
 async fn events_through_a_shared_daemon_reach_the_terminal_of_their_session() {
     for how in [Started::AsChild, Started::InNewSession, Started::AsOrphan, Started::AsDaemon] {
         let host = Host::with_config("daemons = ['relay']").await;
-        let (mut a, a_before) = host.launch_fake().await;
+        let (mut a, _) = host.launch_fake().await;
+        let a_before = host.binding(&a.terminal).await.unwrap();
         let (mut b, _) = host.launch(GetOrCreateRequest { reuse_key: "b".into(), ..host.request("fake") }).await;
         let mut daemon = shared_daemon(&host, &mut a, how).await;
 

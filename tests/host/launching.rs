@@ -8,7 +8,7 @@ async fn a_launched_agent_is_seen_appearing_working_and_going() {
     let mut watch = host.watch().await;
     let (mut fake, binding) = host.launch_fake().await;
     assert_eq!((binding.pid, binding.launched, &binding.agent_session_id), (fake.pid, true, &fake.session));
-    assert_eq!(watch.until_state(&fake.terminal, AgentState::Idle).await, binding);
+    watch.until(&fake.terminal, |seen| *seen == binding).await;
     fake.hook("UserPromptSubmit").await;
     watch.until_state(&fake.terminal, AgentState::Working).await;
     fake.hook("SessionEnd").await;
@@ -96,7 +96,7 @@ async fn a_timed_out_launch_leaves_no_process_and_a_late_hook_binds_nothing() {
     let mut watch = host.watch().await;
     // It hooks in its grace period, and ends only by SIGKILL.
     let initial_command = r#"trap '"$AGENTHOST_BIN" hook --agent fake --event SessionStart' TERM; trap '' HUP
-        echo warming up; while :; do sleep 900 & wait; done"#
+        echo "$AGENTHOST_TERMINAL_ID" >terminal; echo warming up; while :; do sleep 900 & wait; done"#
         .into();
     let request = GetOrCreateRequest { initial_command, timeout: millis(3000), ..host.request("fake") };
     let message = refused(host.get_or_create(request).outcome().await, Code::DeadlineExceeded, "LAUNCH_TIMEOUT");
@@ -106,6 +106,8 @@ async fn a_timed_out_launch_leaves_no_process_and_a_late_hook_binds_nothing() {
     assert_eq!(host.processes().into_iter().filter(|(_, line)| line.contains("sleep")).collect::<Vec<_>>(), []);
     assert_nothing_left(&host).await;
 
+    let terminal = std::fs::read_to_string(host.path("work/terminal")).unwrap();
+    assert!(!host.report(host.event(terminal.trim(), "SessionStart")).await.applied);
     host.report(host.event("fence", "Attached")).await;
     watch.next().await;
     assert_eq!(watch.bindings.iter().map(|binding| &binding.terminal_id).collect::<Vec<_>>(), ["fence"]);

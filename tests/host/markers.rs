@@ -157,7 +157,8 @@ async fn a_marker_split_across_reads_counts() {
 #[tokio::test]
 async fn a_flood_of_markers_and_an_endless_sequence_keep_the_agent_and_its_story() {
     let host = Host::start().await;
-    let (mut fake, binding) = host.launch_fake().await;
+    let (mut fake, _) = host.launch_fake().await;
+    let binding = host.binding(&fake.terminal).await.unwrap();
     fake.print(&COMMAND_END.repeat(100_000)).await;
     fake.print(&format!("\x1b]0;{}", "x".repeat(4 << 20))).await;
     fake.print("\x1b[0mafterwards").await;
