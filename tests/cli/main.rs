@@ -1,6 +1,6 @@
 //! The command line and the Rust client, tried on the real binary as a user would.
 
-#[allow(dead_code, unused_imports, reason = "these tests need only its sandbox")]
+#[allow(dead_code, unused_imports, unused_macros, reason = "these tests need only its sandbox")]
 #[path = "../support/mod.rs"]
 mod support;
 
