@@ -15,6 +15,7 @@ mod get_or_create;
 mod hook;
 mod hooks;
 mod interrupt;
+mod keeper;
 mod kill;
 mod list;
 mod respond;
@@ -89,6 +90,7 @@ commands! {
     Stop => stop,
     Completions => completions,
     EchoAgent => echo_agent,
+    Keeper => keeper,
 }
 
 fn main() -> ExitCode {

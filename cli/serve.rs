@@ -33,6 +33,12 @@ pub struct Args {
     /// The built dashboard [default: ../share/agenthost/dashboard from this program, else the checkout's]
     #[arg(long, env = "AGENTHOST_DASHBOARD_DIR", value_name = "DIR")]
     dashboard_dir: Option<OsString>,
+    /// On SIGTERM, leave agents and background processes running for the next host
+    #[arg(long)]
+    keep_on_sigterm: bool,
+    /// Only check the config and the state folder, and exit
+    #[arg(long)]
+    check: bool,
     /// The least level that is logged: error, warn, info or debug
     #[arg(long, env = "AGENTHOST_LOG", value_name = "LEVEL", default_value = "info")]
     log_level: Level,
@@ -51,7 +57,8 @@ pub fn run(args: Args, globals: &Globals) -> anyhow::Result<Exit> {
     });
     let config = args.config.filter(|path| !path.as_os_str().is_empty());
     let dashboard_dir = args.dashboard_dir.filter(|path| !path.is_empty()).map(PathBuf::from);
-    agenthost_server::serve(ServeOptions { socket, state_dir, config, tcp, dashboard_dir })?;
+    let options = ServeOptions { socket, state_dir, config, tcp, dashboard_dir, keep_on_sigterm: args.keep_on_sigterm };
+    if args.check { agenthost_server::check(&options) } else { agenthost_server::serve(options) }?;
     Ok(Exit::OK)
 }
 

@@ -29,6 +29,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result<Exit> {
         env: args.place.env(globals),
         cols,
         rows,
+        ..Default::default()
     };
     let client = globals.running_client().await?;
     let terminal = client.terminals().create_terminal(request).await?.into_inner().terminal.unwrap_or_default();

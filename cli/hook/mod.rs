@@ -10,10 +10,11 @@ mod payload;
 use std::{
     env,
     ffi::OsString,
+    io::ErrorKind,
     panic,
     path::PathBuf,
     process, thread,
-    time::{Duration, Instant},
+    time::{Duration, Instant, SystemTime},
 };
 
 use agenthost_client::{paths, v1::ReportEventRequest};
@@ -25,7 +26,7 @@ use crate::common::{Exit, Globals};
 const OPTIONAL_PAYLOAD_STARTS_WITHIN: Duration = Duration::from_millis(150);
 /// How long an optional payload may take in all. The event goes without it after that.
 const OPTIONAL_PAYLOAD_ENDS_WITHIN: Duration = Duration::from_millis(300);
-const CALL_ENDS_WITHIN: Duration = Duration::from_millis(420);
+const CALL_ENDS_WITHIN: Duration = Duration::from_millis(400);
 /// The promise is 500 ms, and starting and exiting take time too.
 const PROCESS_ENDS_WITHIN: Duration = Duration::from_millis(450);
 
@@ -91,7 +92,13 @@ fn report(invocation: Invocation) {
     if let Some(request) = build_request(invocation.args, terminal_id, started)
         && let Ok(socket) = paths::resolve_socket(invocation.socket.as_deref(), invocation.state_dir.as_deref())
     {
-        let _ = call::report_event(&socket, &request, started + CALL_ENDS_WITHIN);
+        // `Other` is a refusal by a host that heard it.
+        if call::report_event(&socket, &request, started + CALL_ENDS_WITHIN)
+            .is_err_and(|error| error.kind() != ErrorKind::Other)
+            && paths::check_socket_dir(&socket).is_ok()
+        {
+            let _ = agenthost_server::spool_event(&socket, &request, SystemTime::now() - started.elapsed());
+        }
     }
 }
 

@@ -4,6 +4,7 @@ use std::{
     collections::BTreeMap,
     io,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use serde::Deserialize;
@@ -14,6 +15,7 @@ use crate::{
     files::read_text,
     ids::{AgentId, DefinitionId},
     limits::Limits,
+    liveness::ProgramPattern,
     terminal::DisposalConfig,
 };
 
@@ -52,6 +54,14 @@ impl Config {
             }
         };
         Self::parse(&text).map_err(|fault| Error::invalid(format!("Mend the config file {}: {fault}", path.display())))
+    }
+
+    /// The programs that disposal leaves alone. `bin` is this program, whatever it is called.
+    pub fn spared_programs(&self, bin: &Path) -> Arc<[ProgramPattern]> {
+        let own =
+            ["serve", "keeper"].map(|command| ProgramPattern::named(&bin.to_string_lossy()).with_argument(command));
+        let daemons = self.catalog.agents().flat_map(|agent| &agent.spec.daemons);
+        self.disposal.spare.iter().chain(&self.disposal.also_spare).chain(daemons).cloned().chain(own).collect()
     }
 
     pub fn parse(text: &str) -> Result<Self, String> {

@@ -29,6 +29,14 @@ pub fn write_atomically(path: &Path, contents: &[u8], mode: u32) -> io::Result<(
     Ok(())
 }
 
+/// Leaves a file alone that is already right, so that a host can start on a full disk.
+pub fn refresh(path: &Path, contents: &[u8], mode: u32) -> io::Result<()> {
+    match std::fs::read(path).is_ok_and(|known| known == contents) {
+        true => Ok(()),
+        false => write_atomically(path, contents, mode),
+    }
+}
+
 /// Text as editors save it: a leading byte order mark is no part of it.
 pub fn read_text(path: &Path) -> io::Result<String> {
     Ok(std::fs::read_to_string(path)?.trim_start_matches('\u{feff}').to_owned())

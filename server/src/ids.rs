@@ -67,6 +67,15 @@ id!(
 id!(DefinitionId, "definition_id", 256, definition);
 id!(ReuseKey, "reuse_key", 256, no_nul);
 id!(TurnId, "turn_id", 256, no_nul);
+id!(UiSessionId, "ui_session_id", 256, no_nul);
+id!(SessionKey, "session_key", 256, no_nul);
+id!(
+    /// The id of a background process, which is not its pid.
+    BackgroundId,
+    "process_id",
+    256,
+    no_nul
+);
 id!(RequestId, "request_id", 256, no_nul);
 
 const HOSTED_PREFIX: &str = "aht-";
@@ -92,6 +101,18 @@ impl TurnId {
     }
 }
 
+impl UiSessionId {
+    pub fn generate() -> Self {
+        Self(format!("ui-{}", random_hex(RANDOM_BYTES)).into())
+    }
+}
+
+impl BackgroundId {
+    pub fn generate() -> Self {
+        Self(format!("proc-{}", random_hex(RANDOM_BYTES)).into())
+    }
+}
+
 impl DefinitionId {
     pub fn is_custom(&self) -> bool {
         self.0.starts_with(CUSTOM_PREFIX)
@@ -108,7 +129,16 @@ impl From<&AgentId> for DefinitionId {
 pub fn random_hex(bytes: usize) -> String {
     let mut random = vec![0; bytes];
     getrandom::fill(&mut random).expect("the OS has a source of randomness");
-    random.iter().map(|byte| format!("{byte:02x}")).collect()
+    hex(&random)
+}
+
+/// The only form in which the host keeps a launch token.
+pub fn token_hash(token: &str) -> String {
+    hex(ring::digest::digest(&ring::digest::SHA256, token.as_bytes()).as_ref())
+}
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 fn check_length(field: &str, text: &str, max: usize) -> Result<()> {

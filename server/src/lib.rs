@@ -12,6 +12,8 @@ mod ids;
 mod launch;
 mod limits;
 mod liveness;
+mod recovery;
+mod routing;
 mod rpc;
 mod serve;
 mod terminal;
@@ -22,7 +24,8 @@ mod turns;
 pub use self::{
     catalog::HookInstaller,
     error::Error,
-    rpc::{HostName, Origin, TcpOptions},
-    serve::{ServeError, ServeOptions, serve},
+    recovery::keep,
+    rpc::{HostName, Origin, TcpOptions, spool_event},
+    serve::{ServeError, ServeOptions, check, serve, stop_orphans},
     terminal::RESET_MODES,
 };

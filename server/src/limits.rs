@@ -27,6 +27,15 @@ pub struct Limits {
     /// In flight, on the whole host.
     pub launches: usize,
     pub watchers: usize,
+    pub ui_sessions: usize,
+    /// Of each kind, kept for one UI session.
+    pub ui_session_events: usize,
+    /// Background processes that run at once.
+    pub processes: usize,
+    /// Ended ones whose output can still be read.
+    pub kept_processes: usize,
+    /// The latest output of one background process.
+    pub process_output_bytes: usize,
 }
 
 impl Default for Limits {
@@ -44,6 +53,11 @@ impl Default for Limits {
             kept_reply_bytes: 128 << 20,
             launches: 1000,
             watchers: 10_000,
+            ui_sessions: 10_000,
+            ui_session_events: 2000,
+            processes: 1000,
+            kept_processes: 500,
+            process_output_bytes: 4 << 20,
         }
     }
 }

@@ -4,7 +4,10 @@ use std::{
     fs::{self, File, Permissions, TryLockError},
     io,
     os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, PermissionsExt},
+    os::unix::process::CommandExt,
     path::{Path, PathBuf},
+    process::Command,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -18,12 +21,18 @@ use crate::{
     files::create_private_folder,
     host::{Host, Paths},
     liveness,
-    rpc::{self, TcpOptions},
-    terminal,
+    recovery::{self, Ending, Keeper, Store, spool},
+    rpc::{self, Spool, TcpOptions},
 };
 
 /// A host that is on its way out still holds its locks for a moment.
 const LOCK_PATIENCE: Duration = Duration::from_secs(5);
+const OTHER_STATE: &str = "Choose another with --state-dir.";
+const OTHER_SOCKET: &str = "Choose another with --socket.";
+const NEWER_OR_OTHER: &str = "Run the version that left it, or choose another folder with --state-dir.";
+const STATE_LOCK: &str = "host.lock";
+/// How long work on other threads gets to stop before the last checkpoint is written.
+const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(2);
 const LOCK_INTERVAL: Duration = Duration::from_millis(10);
 
 #[derive(Debug, Clone)]
@@ -35,6 +44,8 @@ pub struct ServeOptions {
     pub tcp: Option<TcpOptions>,
     /// The built dashboard. `None` looks beside this program, then in the checkout that it was built from.
     pub dashboard_dir: Option<PathBuf>,
+    /// SIGTERM leaves every process to the next host, instead of ending it.
+    pub keep_on_sigterm: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -58,11 +69,10 @@ impl<T, E: std::fmt::Display> OrExplain<T> for Result<T, E> {
 
 /// Blocks until the host has stopped. Call it before any other thread exists.
 pub fn serve(options: ServeOptions) -> Result<(), ServeError> {
-    const OTHER_STATE: &str = "Choose another with --state-dir.";
-    const OTHER_SOCKET: &str = "Choose another with --socket.";
     liveness::seal_inherited_descriptors();
     liveness::raise_open_file_limit();
-    terminal::keep_exit_codes();
+    liveness::keep_exit_codes();
+    liveness::survive_file_size_limit();
     let config = Config::load(options.config.as_deref()).map_err(|error| ServeError::Setup(error.message))?;
     let socket = std::path::absolute(&options.socket).or_explain("use the socket", &options.socket, OTHER_SOCKET)?;
     let state_dir =
@@ -77,9 +87,9 @@ pub fn serve(options: ServeOptions) -> Result<(), ServeError> {
     }
     claim_folder(&state_dir).or_explain("use the folder", &state_dir, OTHER_STATE)?;
     claim_folder(socket.parent().unwrap_or(&socket)).or_explain("use the folder of", &socket, OTHER_SOCKET)?;
-    let _locks = [
+    let locks = [
         lock(&socket.with_added_extension("lock"), &socket, &socket)?,
-        lock(&state_dir.join("host.lock"), &state_dir, &socket)?,
+        lock(&state_dir.join(STATE_LOCK), &state_dir, &socket)?,
     ];
 
     let bin = std::env::current_exe().or_explain("find", "this program", "Is /proc mounted?")?;
@@ -88,29 +98,88 @@ pub fn serve(options: ServeOptions) -> Result<(), ServeError> {
         "threads",
         "Raise the process limit.",
     )?;
-    let outcome = runtime.block_on(async {
-        let tcp = match &options.tcp {
-            Some(tcp) => Some(tcp.bind(&state_dir).await?),
-            None => None,
+    let host = runtime.block_on(run(options, config, Paths { socket, state_dir, bin }))?;
+    runtime.shutdown_timeout(SHUTDOWN_PATIENCE);
+    {
+        // The last markers may start checks, which have nowhere to run and are repeated by the next host.
+        let idle = tokio::runtime::Builder::new_current_thread().build().or_explain("start", "threads", "")?;
+        let _context = idle.enter();
+        host.close_checkpoint();
+    }
+    let Some(Ending::Restart(bin)) = host.lock().ending.clone() else { return Ok(()) };
+    tracing::info!(bin = %bin.display(), "restarting");
+    liveness::restore_open_file_limit();
+    for lock in &locks {
+        rustix::io::fcntl_setfd(lock, rustix::io::FdFlags::empty()).ok();
+    }
+    Err(Command::new(&bin).args(std::env::args_os().skip(1)).exec()).or_explain(
+        "run",
+        &bin,
+        "Agents go on. Start a host by hand.",
+    )
+}
+
+async fn run(options: ServeOptions, config: Config, paths: Paths) -> Result<Arc<Host>, ServeError> {
+    let Paths { socket, state_dir, bin } = paths.clone();
+    let tcp = match &options.tcp {
+        Some(tcp) => Some(tcp.bind(&state_dir).await?),
+        None => None,
+    };
+    let watch = |kind| signal(kind).or_explain("handle", kind, "");
+    let (mut terminate, mut interrupt) = (watch(SignalKind::terminate())?, watch(SignalKind::interrupt())?);
+    let under_nohup = liveness::ignores_hang_up();
+    let mut hang_up = watch(SignalKind::hangup())?;
+
+    let (store, loaded) = Store::open(&state_dir).or_explain("use the checkpoint in", &state_dir, NEWER_OR_OTHER)?;
+    let (keeper, children) =
+        Keeper::attach(state_dir.clone(), bin.clone()).or_explain("reach the keeper in", &state_dir, NEWER_OR_OTHER)?;
+    let host = Host::new(config, paths, keeper, store).or_explain("write to", &state_dir, OTHER_STATE)?;
+    create_private_folder(&spool::folder(&socket)).ok();
+    let (adoption, spool) = (host.adopt(loaded, children), Spool::new(host.clone()));
+    spool.replay().await;
+    host.settle(adoption).await.or_explain("start", "threads", "Raise the process limit.")?;
+
+    let unix = bind(&socket).or_explain("listen on", &socket, OTHER_SOCKET)?;
+    spool.clone().keep_draining();
+    let listen = tcp.as_ref().map(|tcp| tcp.address.to_string());
+    tracing::info!(socket = %socket.display(), listen, adopted = host.counts().terminals, "serving");
+    let stopper = host.clone();
+    tokio::spawn(async move {
+        let keeps = tokio::select! {
+            _ = terminate.recv() => options.keep_on_sigterm,
+            _ = interrupt.recv() => false,
+            // Losing the terminal that the host was started from is no reason to end an agent.
+            _ = hang_up.recv(), if !under_nohup => true,
         };
-        let paths = Paths { socket: socket.clone(), state_dir: state_dir.clone(), bin };
-        let host = Host::new(config, paths).or_explain("write to", &state_dir, OTHER_STATE)?;
-        let under_nohup = liveness::ignores_hang_up();
-        let watch = |kind| signal(kind).or_explain("handle", kind, "");
-        let (mut terminate, mut interrupt, mut hang_up) =
-            (watch(SignalKind::terminate())?, watch(SignalKind::interrupt())?, watch(SignalKind::hangup())?);
-        let unix = bind(&socket).or_explain("listen on", &socket, OTHER_SOCKET)?;
-        tracing::info!(socket = %socket.display(), listen = tcp.as_ref().map(|tcp| tcp.address.to_string()), "serving");
-        let stopper = host.clone();
-        tokio::spawn(async move {
-            tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {}, _ = hang_up.recv(), if !under_nohup => {} }
-            stopper.stop().await;
-        });
-        let page = rpc::Page::new(options.dashboard_dir, &host.paths.bin);
-        rpc::run(host, unix, tcp, page).await
+        match keeps {
+            true => drop(stopper.hand_over(Ending::Leave).await),
+            false => stopper.stop().await,
+        }
     });
-    runtime.shutdown_background();
-    outcome
+    rpc::run(host.clone(), unix, tcp, rpc::Page::new(options.dashboard_dir, &bin), spool).await?;
+    Ok(host)
+}
+
+/// Says whether a host with these options could take over from the one that runs. It changes nothing.
+pub fn check(options: &ServeOptions) -> Result<(), ServeError> {
+    Config::load(options.config.as_deref()).map_err(|error| ServeError::Setup(error.message))?;
+    options.tcp.iter().try_for_each(TcpOptions::check)?;
+    Store::check_format(&options.state_dir).or_explain("use the checkpoint in", &options.state_dir, NEWER_OR_OTHER)
+}
+
+/// Ends the terminals and processes that a host left behind, and returns how many there were.
+pub async fn stop_orphans(socket: &Path, state_dir: &Path, config: Option<&Path>) -> Result<usize, ServeError> {
+    if !state_dir.join(STATE_LOCK).exists() {
+        return Ok(0);
+    }
+    let _lock = lock(&state_dir.join(STATE_LOCK), state_dir, socket)?;
+    liveness::raise_open_file_limit();
+    // A broken config must not stand between a person and stopping.
+    let config = Config::load(config).or_else(|_| Config::parse("")).map_err(ServeError::Setup)?;
+    let spare = config.spared_programs(&std::env::current_exe().unwrap_or_default());
+    let ended =
+        recovery::stop_keeper(state_dir, spare).await.or_explain("end what is kept in", state_dir, "Try again.")?;
+    Ok(ended)
 }
 
 /// Another user who owns the folder could swap what is in it.
@@ -126,13 +195,9 @@ fn claim_folder(folder: &Path) -> io::Result<()> {
 /// Held until the returned file closes.
 fn lock(path: &Path, guarded: &Path, socket: &Path) -> Result<File, ServeError> {
     let fix = "Check its folder's permissions.";
-    let file = File::options()
-        .create(true)
-        .append(true)
-        .mode(0o600)
-        .custom_flags(libc::O_NOFOLLOW)
-        .open(path)
-        .or_explain("open", path, fix)?;
+    let open = || File::options().create(true).append(true).mode(0o600).custom_flags(libc::O_NOFOLLOW).open(path);
+    // A host that restarts passes its locks on, so that no other can start in between.
+    let file = liveness::take_inherited(path).map_or_else(open, Ok).or_explain("open", path, fix)?;
     let deadline = Instant::now() + if guarded == socket { LOCK_PATIENCE } else { LOCK_PATIENCE / 10 };
     loop {
         match file.try_lock() {

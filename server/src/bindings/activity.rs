@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 
+use serde::{Deserialize, Serialize};
+
 use super::{
     evidence::{Effect, Hook, Sighting, Signal, Step, TurnEnd},
     model::{AgentState, TurnStatus},
@@ -9,7 +11,7 @@ use super::{
 
 const MAX_SUBAGENTS: usize = 1024;
 
-#[derive(Debug)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 struct Question {
     tool: Option<u64>,
     subagent: Option<String>,
@@ -17,7 +19,7 @@ struct Question {
     between_turns: bool,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Activity {
     pub state: AgentState,
     pub detail: String,

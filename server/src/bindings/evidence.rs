@@ -1,14 +1,14 @@
 //! What goes into the state machine, and what comes out.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::SystemTime};
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::model::{EventType, RemovalReason, TurnStatus};
 use crate::ids::{AgentId, DefinitionId, ReuseKey, SessionId};
 
 /// A process, told apart from any later one with the same pid.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ProcessId {
     pub pid: i32,
     /// In the OS's own unit.
@@ -87,6 +87,7 @@ pub struct Hook {
     pub agent: Option<AgentId>,
     pub session: Option<SessionId>,
     pub definition: Option<DefinitionId>,
+    /// Its hash.
     pub launch_token: Option<String>,
     pub cwd: Option<Arc<str>>,
     /// The subagent that this is about, if not the agent itself.
@@ -100,6 +101,8 @@ pub struct Hook {
     pub reply: Option<String>,
     pub transcript: Option<String>,
     pub replay: bool,
+    /// When it happened, for a replay that no host has seen before.
+    pub spooled_at: Option<SystemTime>,
     pub sender: Sender,
 }
 
@@ -156,7 +159,7 @@ impl Sender {
 }
 
 /// What a launch knows and its agent does not.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stamp {
     pub agent: AgentId,
     pub definition: DefinitionId,
@@ -225,7 +228,7 @@ pub enum Effect {
     Gone(RemovalReason),
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TurnEnd {
     pub status: TurnStatus,
     pub reply: Option<String>,

@@ -168,10 +168,15 @@ impl Transition<'_> {
             (None, None) => former,
         };
         let Some(ending) = ending else { return Ok(()) };
-        if hook.replay {
+        let sender = hook.sender.process();
+        // Another process may have resumed the conversation while there was no host.
+        let resumes = hook.spooled_at.is_some()
+            && hook.signal == Signal::Attached
+            && sender.is_some()
+            && sender != ending.process;
+        if hook.replay && !resumes {
             return Err("it is a replay, and its session has ended".into());
         }
-        let sender = hook.sender.process();
         let bound = self.tracked.live.as_ref().and_then(|live| live.process);
         let revives = hook.signal == Signal::Attached
             || match ending.certainty {

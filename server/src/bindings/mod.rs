@@ -11,6 +11,7 @@ mod hooks;
 mod journal;
 mod map;
 mod model;
+mod saved;
 mod sessions;
 mod subscription;
 #[cfg(test)]
@@ -27,7 +28,8 @@ pub use self::{
     journal::{Entry, Journal},
     map::{BindingMap, KeyFilter},
     model::*,
-    sessions::Resumable,
+    saved::SavedAgent,
+    sessions::{Ending, Resumable},
     subscription::{Message, Subscription, Update},
 };
 use self::{
@@ -35,7 +37,7 @@ use self::{
     sessions::EndedSessions,
     transition::{Tracked, Transition},
 };
-use crate::ids::{TerminalId, WorkspaceId};
+use crate::ids::{TerminalId, UiSessionId, WorkspaceId};
 
 const CLOSED_JOURNALS: usize = 256;
 
@@ -45,12 +47,14 @@ pub struct TerminalFacts {
     pub workspace: WorkspaceId,
     pub external: bool,
     pub cwd: Option<Arc<str>>,
+    pub owner: Option<UiSessionId>,
     pub authority: Option<Authority>,
 }
 
 /// A launch token and what it vouches for.
 #[derive(Debug, Clone)]
 pub struct Authority {
+    /// Its hash.
     pub token: String,
     pub stamp: Stamp,
 }

@@ -2,11 +2,11 @@
 
 use std::{sync::Arc, time::SystemTime};
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-use crate::ids::{AgentId, DefinitionId, ReuseKey, SessionId, TerminalId, WorkspaceId};
+use crate::ids::{AgentId, DefinitionId, ReuseKey, SessionId, TerminalId, UiSessionId, WorkspaceId};
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Binding {
     pub terminal: TerminalId,
     pub workspace: WorkspaceId,
@@ -27,13 +27,15 @@ pub struct Binding {
     pub launched: bool,
     pub external: bool,
     pub reuse_key: Option<ReuseKey>,
+    pub owner: Option<UiSessionId>,
     /// Order of arrival of the event that began it. Clocks can jump, so they order nothing.
     pub started_order: u64,
     /// Order of arrival of its latest event.
     pub event_order: u64,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum EventType {
     Attached,
     Start,
@@ -43,7 +45,7 @@ pub enum EventType {
     Detached,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum AgentState {
     Idle,
@@ -69,7 +71,8 @@ impl AgentState {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum RemovalReason {
     Detached,
     ProcessExited,
@@ -99,7 +102,8 @@ impl RemovalReason {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum TurnStatus {
     Queued,
     Running,
@@ -109,6 +113,7 @@ pub enum TurnStatus {
     Failed,
     AgentExited,
     NotDelivered,
+    Unknown,
 }
 
 impl TurnStatus {

@@ -1,8 +1,15 @@
 //! Conversations that have ended: which can be resumed, and which late events to refuse.
 
-use std::{collections::VecDeque, sync::Arc, time::SystemTime};
+use std::{
+    collections::{HashMap, HashSet, VecDeque},
+    hash::Hash,
+    sync::Arc,
+    time::SystemTime,
+};
 
 use hashlink::LruCache;
+
+use serde::{Deserialize, Serialize};
 
 use super::{
     evidence::ProcessId,
@@ -13,7 +20,7 @@ use crate::ids::{AgentId, DefinitionId, SessionId, TerminalId, WorkspaceId};
 const MAX_ENDINGS: usize = 16_384;
 const MAX_WORKSPACES: usize = 1024;
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Resumable {
     pub agent: AgentId,
     pub session: SessionId,
@@ -23,7 +30,8 @@ pub struct Resumable {
     pub reason: RemovalReason,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(super) enum Certainty {
     Verified,
     /// Another conversation or agent took the terminal.
@@ -31,22 +39,34 @@ pub(super) enum Certainty {
     Inferred,
 }
 
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Ending {
-    pub certainty: Certainty,
-    pub process: Option<ProcessId>,
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Ending {
+    pub(super) certainty: Certainty,
+    pub(super) process: Option<ProcessId>,
 }
+
+/// A missing value means that the key is gone.
+pub type Changes<K, V> = Vec<(K, Option<V>)>;
 
 pub struct EndedSessions {
     /// Kept apart from the terminals, since an external one is forgotten with its binding.
     endings: LruCache<(TerminalId, SessionId), Ending>,
     resumable: LruCache<WorkspaceId, VecDeque<Resumable>>,
     per_workspace: usize,
+    /// What the checkpoint has not heard of.
+    changed_endings: HashSet<(TerminalId, SessionId)>,
+    changed_workspaces: HashSet<WorkspaceId>,
 }
 
 impl EndedSessions {
     pub(super) fn new(per_workspace: usize) -> Self {
-        Self { endings: LruCache::new(MAX_ENDINGS), resumable: LruCache::new(MAX_WORKSPACES), per_workspace }
+        Self {
+            endings: LruCache::new(MAX_ENDINGS),
+            resumable: LruCache::new(MAX_WORKSPACES),
+            per_workspace,
+            changed_endings: HashSet::new(),
+            changed_workspaces: HashSet::new(),
+        }
     }
 
     pub(super) fn ending(&self, terminal: &TerminalId, session: &SessionId) -> Option<Ending> {
@@ -55,7 +75,7 @@ impl EndedSessions {
 
     pub(super) fn end(&mut self, binding: &Binding, ending: Ending, reason: RemovalReason, now: SystemTime) {
         let Some(session) = &binding.session else { return };
-        self.endings.insert((binding.terminal.clone(), session.clone()), ending);
+        put(&mut self.endings, &mut self.changed_endings, (binding.terminal.clone(), session.clone()), ending);
         let mut list = self.resumable.remove(&binding.workspace).unwrap_or_default();
         list.retain(|known| known.agent != binding.agent || known.session != *session);
         list.push_front(Resumable {
@@ -67,17 +87,47 @@ impl EndedSessions {
             reason,
         });
         list.truncate(self.per_workspace);
-        self.resumable.insert(binding.workspace.clone(), list);
+        put(&mut self.resumable, &mut self.changed_workspaces, binding.workspace.clone(), list);
     }
 
     pub(super) fn revive(&mut self, binding: &Binding) {
         if let Some(session) = &binding.session {
-            self.endings.remove(&(binding.terminal.clone(), session.clone()));
+            let revived = self.endings.remove_entry(&(binding.terminal.clone(), session.clone()));
+            self.changed_endings.extend(revived.map(|(key, _)| key));
         }
+    }
+
+    pub(super) fn take_changes(
+        &mut self,
+    ) -> (Changes<(TerminalId, SessionId), Ending>, Changes<WorkspaceId, Vec<Resumable>>) {
+        let endings = self.changed_endings.drain().map(|key| (key.clone(), self.endings.peek(&key).copied()));
+        let lists =
+            self.changed_workspaces.drain().map(|key| (key.clone(), self.resumable.peek(&key).cloned().map(Vec::from)));
+        (endings.collect(), lists.collect())
+    }
+
+    pub(super) fn restore(
+        &mut self,
+        endings: HashMap<(TerminalId, SessionId), Ending>,
+        resumable: HashMap<WorkspaceId, Vec<Resumable>>,
+    ) {
+        self.endings.extend(endings);
+        let mut lists: Vec<_> = resumable.into_iter().collect();
+        lists.sort_by_key(|(_, list)| list.first().map(|latest| latest.ended_at));
+        self.resumable.extend(lists.into_iter().map(|(workspace, list)| (workspace, list.into())));
     }
 
     /// Latest first. Some may be live again.
     pub(super) fn resumable(&self, workspace: &WorkspaceId) -> impl Iterator<Item = &Resumable> + use<'_> {
         self.resumable.peek(workspace).into_iter().flatten()
     }
+}
+
+/// Inserts, and notes both that and whatever gave way for it.
+fn put<K: Clone + Eq + Hash, V>(cache: &mut LruCache<K, V>, changed: &mut HashSet<K>, key: K, value: V) {
+    if cache.len() == cache.capacity() && !cache.contains_key(&key) {
+        changed.extend(cache.remove_lru().map(|(oldest, _)| oldest));
+    }
+    changed.insert(key.clone());
+    cache.insert(key, value);
 }

@@ -2,6 +2,8 @@
 
 use std::{sync::Arc, time::SystemTime};
 
+use serde::{Deserialize, Serialize};
+
 use super::{
     TerminalFacts,
     activity::Activity,
@@ -23,6 +25,7 @@ pub(super) struct Tracked {
 }
 
 /// A bound agent.
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Live {
     /// What the next publication starts from.
     pub binding: Binding,
@@ -35,10 +38,11 @@ pub(super) struct Live {
     pub activity: Activity,
     pub transcript: Option<Arc<str>>,
     /// Makes its question ids unlike those of any other agent.
-    first_order: u64,
+    question_prefix: String,
 }
 
 /// The terminal's last removed agent.
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Former {
     pub binding: Arc<Binding>,
     pub ending: Ending,
@@ -153,6 +157,7 @@ impl Transition<'_> {
             launched: false,
             external: facts.external,
             reuse_key: None,
+            owner: facts.owner.clone(),
             started_order: self.order,
             event_order: self.order,
         };
@@ -164,13 +169,13 @@ impl Transition<'_> {
             cleared: false,
             activity: Activity::new(),
             transcript: None,
-            first_order: self.order,
+            question_prefix: format!("q-{}-{}", self.map.feed().run(), self.order),
         })
     }
 
     /// Brings the map up to date with the bound agent.
     pub fn publish(&mut self) -> Verdict {
-        let Live { binding, activity, process, suspended, first_order, .. } =
+        let Live { binding, activity, process, suspended, question_prefix, .. } =
             self.tracked.live.as_mut().ok_or(UNBOUND)?;
         let state = if *suspended { AgentState::Suspended } else { activity.state };
         if state != binding.state {
@@ -178,8 +183,8 @@ impl Transition<'_> {
             binding.state_since = self.now;
         }
         binding.detail = if *suspended { String::new() } else { activity.detail.clone() };
-        binding.question_id = (state == AgentState::Waiting)
-            .then(|| format!("q-{}-{first_order}-{}", self.map.feed().run(), activity.questions_asked));
+        binding.question_id =
+            (state == AgentState::Waiting).then(|| format!("{question_prefix}-{}", activity.questions_asked));
         binding.turns_finished = activity.turns_finished;
         binding.last_turn_status = activity.last_turn_status;
         binding.pid = process.map(|process| process.pid);

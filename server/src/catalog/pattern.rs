@@ -57,12 +57,20 @@ pub struct Look {
 
 impl Look {
     pub fn holds(&self, view: &View) -> bool {
+        self.holds_with(view, true)
+    }
+
+    /// For a look that is waited for: an idle agent may never set its title again.
+    pub fn may_hold(&self, view: &View) -> bool {
+        self.holds_with(view, !view.title_in_doubt)
+    }
+
+    fn holds_with(&self, view: &View, counts_title: bool) -> bool {
         let is = |pattern: &Option<Pattern>, text: &str, wanted: bool| {
             pattern.as_ref().is_none_or(|pattern| pattern.is_match(text) == wanted)
         };
         self.bracketed_paste.is_none_or(|wanted| wanted == view.bracketed_paste)
-            && is(&self.title, &view.title, true)
-            && is(&self.not_title, &view.title, false)
+            && (!counts_title || is(&self.title, &view.title, true) && is(&self.not_title, &view.title, false))
             && is(&self.screen, &view.text, true)
             && is(&self.not_screen, &view.text, false)
     }

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::{Agent, Catalog};
 use crate::{
-    files::{create_private_folder, write_atomically},
+    files::{create_private_folder, refresh},
     text::shell_word,
 };
 
@@ -100,9 +100,9 @@ impl Catalog {
         for agent in shimmed() {
             let files = files.join(agent.id.as_str());
             for (name, template) in &agent.spec.hooks.files {
-                write_atomically(&files.join(name), agent.render(template, BIN_FROM_ENVIRONMENT).as_bytes(), 0o600)?;
+                refresh(&files.join(name), agent.render(template, BIN_FROM_ENVIRONMENT).as_bytes(), 0o600)?;
             }
-            write_atomically(&shims.join(agent.shimmed_program()), agent.shim(shims, &files).as_bytes(), 0o700)?;
+            refresh(&shims.join(agent.shimmed_program()), agent.shim(shims, &files).as_bytes(), 0o700)?;
         }
         Ok(())
     }

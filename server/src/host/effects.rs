@@ -20,7 +20,8 @@ impl State {
     pub fn apply(&mut self, id: &TerminalId, evidence: Evidence) -> Verdict {
         let phase = |binding: &Arc<Binding>| (binding.state, binding.question_id.clone(), binding.turns_finished);
         let before = self.bindings.map().get(id).map(phase);
-        let outcome = self.bindings.apply(id, evidence, SystemTime::now());
+        let happened_at = if let Evidence::Hook(hook) = &evidence { hook.spooled_at } else { None };
+        let outcome = self.bindings.apply(id, evidence, happened_at.unwrap_or_else(SystemTime::now));
         if before != self.bindings.map().get(id).map(phase)
             && let Some(entry) = self.terminals.get_mut(id)
         {
@@ -36,15 +37,16 @@ impl State {
     }
 
     /// Applies the command-end markers that have been read and not yet applied.
-    pub(super) fn take_markers(&mut self, id: &TerminalId, commands_ended: u64) {
+    pub fn take_markers(&mut self, id: &TerminalId, commands_ended: u64) {
         if let Some(entry) = self.terminals.get_mut(id).filter(|entry| entry.markers_seen < commands_ended) {
             entry.markers_seen = commands_ended;
             self.apply(id, Evidence::CommandEnded).ok();
         }
     }
 
-    pub(super) fn run(&mut self, id: &TerminalId, effects: Vec<Effect>) {
+    pub fn run(&mut self, id: &TerminalId, effects: Vec<Effect>) {
         let (Some(host), Some(entry)) = (self.host.upgrade(), self.terminals.get_mut(id)) else { return };
+        self.unsaved.terminals.insert(id.clone());
         let binding = self.bindings.map().get(id);
         let terminal = entry.hosted().and_then(|hosted| hosted.terminal()).cloned();
         let mut uninspectable = None;
@@ -106,15 +108,17 @@ impl State {
 }
 
 impl Host {
-    pub(super) fn watch_exit(self: &Arc<Self>, id: TerminalId, process: ProcessId) -> AbortOnDropHandle<()> {
+    pub fn watch_exit(self: &Arc<Self>, id: TerminalId, process: ProcessId) -> AbortOnDropHandle<()> {
         let host = self.clone();
         AbortOnDropHandle::new(tokio::spawn(async move {
+            host.recovered.wait().await;
             liveness::exited(process).await;
             host.lock().process_exited(&id, process);
         }))
     }
 
     async fn check(self: Arc<Self>, id: TerminalId, ticket: Ticket, root: Option<ProcessId>) {
+        self.recovered.wait().await;
         if ticket.failures > 0 {
             tokio::time::sleep(CHECK_BACKOFF * (1 << ticket.failures)).await;
         }

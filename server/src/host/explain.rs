@@ -8,7 +8,6 @@ use crate::{
     catalog::Agent,
     error::Result,
     ids::TerminalId,
-    terminal::Environment,
 };
 
 pub struct Explanation {
@@ -22,25 +21,34 @@ impl Host {
         let (journal, binding, launched) = {
             let state = self.lock();
             let journal = state.bindings.journal(id).ok_or_else(|| not_found(id))?.clone();
-            let launch = state.launches.values().flatten().find(|launch| launch.hosted.id == *id);
-            (journal, state.bindings.map().get(id).cloned(), launch.map(|launch| launch.wanted.agent.clone()))
+            let launch = state
+                .terminals
+                .get(id)
+                .filter(|entry| entry.launching)
+                .and_then(|entry| entry.hosted()?.launch.as_ref());
+            (journal, state.bindings.map().get(id).cloned(), launch.map(|launch| launch.stamp.agent.clone()))
         };
         let agent = binding.as_ref().map(|binding| &binding.agent).or(launched.as_ref());
         let agent = agent.and_then(|agent| self.catalog.agent(agent).ok());
         let mut hints = Vec::new();
         if !journal.heard_hook {
-            hints.push(silent_hooks_hint(agent.map(|agent| &**agent), &self.environment));
+            hints.push(silent_hooks_hint(
+                agent.map(|agent| &**agent),
+                agent.is_some_and(|agent| agent.hooks_installed(&self.environment)),
+            ));
         }
         Ok(Explanation { binding, entries: journal.entries.into(), hints })
     }
 }
 
-pub fn silent_hooks_hint(agent: Option<&Agent>, env: &Environment) -> String {
+pub fn silent_hooks_hint(agent: Option<&Agent>, is_installed: bool) -> String {
     let reasons = match agent {
         None => "If an agent runs there, it was started past the host's shim (by a full path, or in an external \
                  terminal), and `agenthost hooks install` gives it hooks; or its settings switch hooks off."
             .to_owned(),
-        Some(agent) if agent.lacks_hooks(env) => format!("Run `agenthost hooks install {}`.", agent.id),
+        Some(agent) if agent.can_install() && !agent.has_shim() && !is_installed => {
+            format!("Run `agenthost hooks install {}`.", agent.id)
+        }
         Some(agent) if agent.has_shim() || agent.can_install() => format!(
             "{}its settings may switch hooks off or leave them untrusted, or its command may go past the host's \
              shim: start it by its plain name, with PATH intact.",

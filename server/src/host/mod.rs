@@ -10,17 +10,24 @@ mod supervisor;
 mod terminals;
 mod watch;
 
-use std::{io, path::PathBuf, sync::Arc, time::Instant};
+use std::{
+    io,
+    ops::{Deref, DerefMut},
+    path::PathBuf,
+    sync::Arc,
+    time::Instant,
+};
 
 use parking_lot::{Mutex, MutexGuard};
+use tokio::sync::SetOnce;
 use tokio_util::sync::CancellationToken;
 
 pub use self::{
     explain::silent_hooks_hint,
-    life::{Hosted, Plan},
+    life::{Charter, Hosted, Plan, spawn_failure},
     reports::Report,
     state::{Entry, Kind, State},
-    terminals::{Folder, TerminalInfo, TerminalRequest},
+    terminals::{Folder, TerminalInfo, TerminalRequest, all_closed},
     watch::HEARTBEAT,
 };
 use crate::{
@@ -28,6 +35,7 @@ use crate::{
     config::Config,
     limits::Limits,
     liveness::{Census, ProgramPattern},
+    recovery::{Checkpoint, Keeper, Store},
     terminal::{Environment, ShellIntegration},
 };
 
@@ -56,20 +64,23 @@ pub struct Host {
     pub started: Instant,
     /// Cancelled when the host has nothing more to tell: streams end and the listeners close.
     pub finished: CancellationToken,
+    /// Set once what an earlier host left has been adopted and checked.
+    pub recovered: SetOnce<()>,
+    pub keeper: Keeper,
+    pub checkpoint: Checkpoint,
     shell: ShellIntegration,
-    spare: Arc<[ProgramPattern]>,
+    pub spare: Arc<[ProgramPattern]>,
     agent_marks: Vec<String>,
 }
 
 impl Host {
     /// Writes the shims and shell scripts into the state folder.
-    pub fn new(config: Config, paths: Paths) -> io::Result<Arc<Self>> {
-        let Config { catalog, limits, disposal } = config;
+    pub fn new(config: Config, paths: Paths, keeper: Keeper, store: Store) -> io::Result<Arc<Self>> {
+        let spare = config.spared_programs(&paths.bin);
+        let Config { catalog, limits, .. } = config;
         let shell = ShellIntegration::new(paths.state_dir.join("shell"));
         shell.write_scripts()?;
         catalog.write_shims(&paths.shims(), &paths.state_dir.join("hooks"))?;
-        let daemons = catalog.agents().flat_map(|agent| agent.spec.daemons.clone());
-        let spare = disposal.spare.into_iter().chain(disposal.also_spare).chain(daemons).collect();
         let agent_marks = catalog.agents().flat_map(|agent| agent.spec.marks.clone()).collect();
         Ok(Arc::new_cyclic(|host| Self {
             state: Mutex::new(State::new(host.clone(), limits)),
@@ -82,17 +93,43 @@ impl Host {
             census: Census::default(),
             started: Instant::now(),
             finished: CancellationToken::new(),
+            recovered: SetOnce::new(),
+            keeper,
+            checkpoint: Checkpoint::new(store),
             shell,
         }))
     }
 
-    /// The socket goes first, so that a caller who hears of the end finds no host.
-    fn finish(&self) {
-        std::fs::remove_file(&self.paths.socket).ok();
-        self.finished.cancel();
+    pub fn lock(&self) -> Locked<'_> {
+        Locked { state: self.state.lock(), checkpoint: &self.checkpoint }
     }
+}
 
-    pub fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock()
+/// The host's state. Letting go of it tells the checkpoint of any change, so that none can be forgotten.
+pub struct Locked<'a> {
+    state: MutexGuard<'a, State>,
+    checkpoint: &'a Checkpoint,
+}
+
+impl Deref for Locked<'_> {
+    type Target = State;
+
+    fn deref(&self) -> &State {
+        &self.state
+    }
+}
+
+impl DerefMut for Locked<'_> {
+    fn deref_mut(&mut self) -> &mut State {
+        &mut self.state
+    }
+}
+
+impl Drop for Locked<'_> {
+    fn drop(&mut self) {
+        if !self.unsaved.announced && (self.has_unsaved_records() || !self.unsaved.screens.is_empty()) {
+            self.unsaved.announced = true;
+            self.checkpoint.write_soon();
+        }
     }
 }

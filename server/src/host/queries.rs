@@ -27,6 +27,9 @@ pub struct Counts {
     pub bindings: usize,
     pub launches: usize,
     pub watchers: usize,
+    pub ui_sessions: usize,
+    pub processes: usize,
+    pub unrouted_events: u64,
 }
 
 impl Binding {
@@ -97,7 +100,10 @@ impl Host {
             terminals: state.terminals.len() + state.closing.len(),
             bindings: state.bindings.map().count(),
             launches: state.launches.values().map(Vec::len).sum(),
-            watchers: state.bindings.map().feed().subscribers(),
+            watchers: state.watchers(),
+            ui_sessions: state.router.count(),
+            processes: state.processes.running(),
+            unrouted_events: state.router.unrouted,
         }
     }
 

@@ -1,5 +1,7 @@
 //! From a reported event to evidence: what it means, who sent it and whose it is.
 
+use std::time::{Duration, SystemTime};
+
 use super::{Host, Kind};
 use crate::{
     bindings::{Evidence, Sender, Signal, Verdict},
@@ -8,29 +10,56 @@ use crate::{
     ids::{DefinitionId, TerminalId, WorkspaceId},
     liveness::{self, Claim},
     text::quoted,
+    time::within,
 };
+
+/// A slow disk must not slow an agent.
+const SAVE_PATIENCE: Duration = Duration::from_millis(100);
 
 pub struct Report {
     pub terminal: TerminalId,
     pub workspace: Option<WorkspaceId>,
     pub agent: Option<String>,
     pub definition: Option<DefinitionId>,
+    /// Its hash.
     pub launch_token: Option<String>,
     pub replay: bool,
+    /// When its hook found no host.
+    pub spooled_at: Option<SystemTime>,
     pub told: Told,
     pub claim: Claim,
 }
 
 impl Host {
     pub async fn report(&self, report: Report) -> Result<Verdict> {
-        let Report { terminal: named, workspace, agent, definition, launch_token, replay, told, claim } = report;
+        let is_live_hook = report.claim.hook.is_some() && report.spooled_at.is_none();
+        let mut signal = Signal::Alive;
+        let verdict = self.judge(report, &mut signal).await?;
+        // A hook that has returned is not spooled, so a step that no later hook repeats must be saved by then.
+        if is_live_hook
+            && verdict.is_ok()
+            && !matches!(signal, Signal::Alive | Signal::ToolStarted | Signal::ToolFinished)
+        {
+            within(Some(SAVE_PATIENCE), self.saved()).await;
+        }
+        Ok(verdict)
+    }
+
+    /// Also tells what the event meant, through `signal`.
+    async fn judge(&self, report: Report, signal: &mut Signal) -> Result<Verdict> {
+        let Report { terminal: named, workspace, agent, definition, launch_token, replay, spooled_at, told, claim } =
+            report;
         let (hosted, external_root, bound_agent) = {
             let state = self.lock();
             let entry = state.terminals.get(&named);
             if let Some((entry, workspace)) = entry.filter(|entry| entry.hosted().is_none()).zip(workspace.as_ref()) {
                 entry.check_workspace(&named, workspace)?;
             }
-            let bound_agent = state.bindings.map().get(&named).map(|binding| binding.agent.clone());
+            let binding = state.bindings.map().get(&named);
+            if binding.zip(spooled_at).is_some_and(|(binding, at)| at < binding.last_event_at) {
+                return Ok(Err("a host has heard a later event".into()));
+            }
+            let bound_agent = binding.map(|binding| binding.agent.clone());
             (entry.and_then(|entry| entry.hosted().cloned()), entry.and_then(|entry| entry.root()), bound_agent)
         };
         // A quick agent's hook can overtake the return of its own spawn.
@@ -54,6 +83,7 @@ impl Host {
         };
         hook.agent = told_agent.map(|agent| agent.id.clone());
         (hook.definition, hook.launch_token, hook.replay) = (definition, launch_token, replay);
+        (hook.spooled_at, *signal) = (spooled_at, hook.signal);
         let root = terminal.as_ref().map(|terminal| terminal.root).or(external_root);
         let (patterns, daemons) = agent.map(|agent| (&*agent.spec.process, &*agent.spec.daemons)).unwrap_or_default();
         hook.sender = match root.is_none() && named.is_host_made() && claim.hook.is_some() {

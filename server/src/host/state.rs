@@ -17,6 +17,8 @@ use crate::{
     ids::{TerminalId, WorkspaceId, random_hex},
     launch::Launch,
     limits::Limits,
+    recovery::{Ending, Unsaved},
+    routing::{Processes, Router},
     terminal::Chunk,
     text::quoted,
     turns::{Lane, Ledger},
@@ -31,12 +33,18 @@ pub struct State {
     pub bindings: Bindings,
     pub terminals: HashMap<TerminalId, Entry>,
     /// No longer open, but their processes are not all gone.
-    pub(super) closing: HashMap<TerminalId, Arc<Hosted>>,
+    pub closing: HashMap<TerminalId, Arc<Hosted>>,
     pub(super) final_outputs: LruCache<TerminalId, Vec<Chunk>>,
     pub(super) workspaces: BTreeMap<WorkspaceId, BTreeMap<u64, TerminalId>>,
     pub launches: HashMap<WorkspaceId, Vec<Arc<Launch>>>,
     pub turns: Ledger,
-    pub(super) stopping: bool,
+    pub router: Router,
+    pub processes: Processes,
+    pub unsaved: Unsaved,
+    /// Streams other than those of the bindings.
+    pub other_watchers: usize,
+    /// Set once the host has been told to go.
+    pub ending: Option<Ending>,
     opened: u64,
 }
 
@@ -53,7 +61,7 @@ pub struct Entry {
     pub launching: bool,
     pub lane: Lane,
     pub waiters: Vec<Waiter>,
-    pub(super) order: u64,
+    pub order: u64,
     pub(super) markers_seen: u64,
     pub(super) agent_watch: Option<AbortOnDropHandle<()>>,
 }
@@ -83,7 +91,7 @@ impl Entry {
 
     pub fn root(&self) -> Option<ProcessId> {
         match &self.kind {
-            Kind::Hosted(hosted) => hosted.terminal().map(|terminal| terminal.root),
+            Kind::Hosted(hosted) => hosted.root.get().copied(),
             Kind::External { root, .. } => root.as_ref().map(|(root, _)| *root),
         }
     }
@@ -101,13 +109,32 @@ impl State {
             workspaces: BTreeMap::new(),
             launches: HashMap::new(),
             turns: Ledger::new(limits),
-            stopping: false,
+            router: Router::new(limits.ui_session_events),
+            processes: Processes::default(),
+            unsaved: Unsaved::default(),
+            other_watchers: 0,
+            ending: None,
             opened: 0,
         }
     }
 
-    pub fn is_stopping(&self) -> bool {
-        self.stopping
+    pub fn check_not_stopping(&self) -> Result<()> {
+        if self.ending.is_some() { Err(Error::stopping()) } else { Ok(()) }
+    }
+
+    pub fn watchers(&self) -> usize {
+        self.bindings.map().feed().subscribers() + self.other_watchers
+    }
+
+    pub fn check_room_for_watcher(&self) -> Result<()> {
+        match self.watchers() < self.limits.watchers {
+            true => Ok(()),
+            false => Err(Error::limit("The host has too many watchers.", "watchers", self.limits.watchers)),
+        }
+    }
+
+    pub fn closing_where(&self, is_chosen: impl Fn(&Hosted) -> bool) -> Vec<Arc<Hosted>> {
+        self.closing.values().filter(|hosted| is_chosen(hosted)).cloned().collect()
     }
 
     pub fn entry(&self, id: &TerminalId) -> Result<&Entry> {
@@ -135,9 +162,20 @@ impl State {
         authority: Option<Authority>,
     ) -> Result<&mut Entry> {
         self.check_room(workspace)?;
+        Ok(self.enter(id, workspace, kind, authority))
+    }
+
+    /// Without regard to limits, since no terminal of an earlier host may be turned away.
+    pub fn enter(
+        &mut self,
+        id: &TerminalId,
+        workspace: &WorkspaceId,
+        kind: Kind,
+        authority: Option<Authority>,
+    ) -> &mut Entry {
         self.opened += 1;
         let now = Instant::now();
-        let entry = Entry {
+        let mut entry = Entry {
             workspace: workspace.clone(),
             created_at: SystemTime::now(),
             kind,
@@ -151,17 +189,21 @@ impl State {
             agent_watch: None,
         };
         let cwd = entry.hosted().map(|hosted| hosted.cwd.clone());
-        let facts = TerminalFacts { workspace: workspace.clone(), external: cwd.is_none(), cwd, authority };
+        let owner = entry.hosted().and_then(|hosted| hosted.owner.clone());
+        entry.created_at = entry.hosted().map_or(entry.created_at, |hosted| hosted.created_at);
+        if let Some(session) = owner.as_ref().and_then(|owner| self.router.session(owner).ok()) {
+            session.owned.insert(id.clone());
+        }
+        self.unsaved.terminals.insert(id.clone());
+        let facts = TerminalFacts { workspace: workspace.clone(), external: cwd.is_none(), cwd, owner, authority };
         self.bindings.open(id.clone(), facts);
         self.workspaces.entry(workspace.clone()).or_default().insert(entry.order, id.clone());
-        Ok(self.terminals.entry(id.clone()).insert_entry(entry).into_mut())
+        self.terminals.entry(id.clone()).insert_entry(entry).into_mut()
     }
 
     fn check_room(&self, workspace: &WorkspaceId) -> Result<()> {
         let Limits { terminals, terminals_per_workspace, .. } = self.limits;
-        if self.stopping {
-            return Err(Error::stopping());
-        }
+        self.check_not_stopping()?;
         if self.terminals.len() >= terminals {
             return Err(Error::limit("The host has too many terminals.", "terminals", terminals));
         }
@@ -188,6 +230,9 @@ impl State {
             }
         }
         let Kind::Hosted(hosted) = entry.kind else { return None };
+        if let Some(session) = hosted.owner.as_ref().and_then(|owner| self.router.session(owner).ok()) {
+            session.owned.remove(id);
+        }
         hosted.closing.set(reason).ok();
         self.closing.insert(id.clone(), hosted.clone());
         Some(hosted)

@@ -42,7 +42,19 @@ impl JobWatch {
 impl Host {
     pub(super) async fn supervise(&self, hosted: &Hosted, terminal: &Terminal) {
         let (mut pulse, mut jobs, mut rules) = (Pulse::of(terminal), JobWatch::default(), RuleWatch::default());
+        let (mut saved_output, mut saved_modes) = ((0, terminal.size()), (false, false));
         loop {
+            let activity = terminal.latest_activity();
+            let (output, modes) = (
+                (activity.reads, terminal.size()),
+                (activity.marks.bracketed_paste, terminal.typing.lock().typed.draft > 0),
+            );
+            if std::mem::replace(&mut saved_modes, modes) != modes {
+                self.lock().unsaved.modes.insert(hosted.id.clone());
+                self.checkpoint.write_now();
+            } else if std::mem::replace(&mut saved_output, output) != output {
+                self.lock().unsaved.screens.insert(hosted.id.clone());
+            }
             let look_again_at = self.look(hosted, terminal, &mut jobs, &mut rules);
             pulse.next(look_again_at).await;
         }
@@ -62,7 +74,11 @@ impl Host {
             let (entry, bound) = state.terminals.get(id).zip(state.bindings.bound(id))?;
             let unused = bound.binding.state.is_between_turns() && entry.lane.is_empty() && !entry.launching;
             // After `keep_shell`, an agent that a person starts is not the launch's to end.
-            let timeout = hosted.idle_timeout.filter(|_| unused && activity.marks.launch_status.is_none());
+            let timeout = hosted
+                .launch
+                .as_ref()
+                .and_then(|launch| launch.idle_timeout)
+                .filter(|_| unused && activity.marks.launch_status.is_none());
             let last_use =
                 entry.phase_since.max(entry.handed_out_at).max(activity.last_write_at.unwrap_or(entry.phase_since));
             let idle_at = timeout.and_then(|timeout| last_use.checked_add(timeout));

@@ -3,21 +3,20 @@
 use std::{
     path::{Path, PathBuf},
     sync::Arc,
-    time::{Duration, SystemTime},
+    time::SystemTime,
 };
 
-use super::{Entry, Host, Hosted, Kind, Plan, State};
+use tokio::sync::SetOnce;
+
+use super::{Charter, Entry, Host, Hosted, Kind, Plan, State};
 use crate::{
     bindings::RemovalReason,
     error::{Error, Reason, Result},
-    ids::{TerminalId, WorkspaceId},
+    ids::{TerminalId, UiSessionId, WorkspaceId},
     liveness,
     terminal::{Environment, Job, Size, Terminal, Variables, Viewer},
     text::quoted,
 };
-
-/// A process that even SIGKILL does not end must not keep the host from stopping.
-const STOP_PATIENCE: Duration = Duration::from_secs(30);
 
 pub struct TerminalRequest {
     pub workspace: WorkspaceId,
@@ -25,6 +24,8 @@ pub struct TerminalRequest {
     pub cwd: Option<String>,
     pub env: Variables,
     pub size: Size,
+    pub owner: Option<UiSessionId>,
+    pub origin: Option<UiSessionId>,
 }
 
 #[derive(Debug, Clone)]
@@ -32,6 +33,7 @@ pub struct TerminalInfo {
     pub id: TerminalId,
     pub workspace: WorkspaceId,
     pub pid: Option<i32>,
+    pub owner: Option<UiSessionId>,
     pub created_at: SystemTime,
     /// `None` for an external terminal.
     pub hosted: Option<(String, Arc<str>, Size)>,
@@ -71,19 +73,28 @@ impl Host {
     }
 
     pub async fn create_terminal(self: &Arc<Self>, request: TerminalRequest) -> Result<TerminalInfo> {
-        let TerminalRequest { workspace, command, cwd, env, size } = request;
+        let TerminalRequest { workspace, command, cwd, env, size, owner, origin } = request;
         let env = self.environment_with(&[&env]);
         let cwd = Folder::choose(cwd.as_deref(), Some(&workspace), &env)?.path;
         let job = command.clone().map_or(Job::Shell, |line| Job::Command { line, session: None, keep_shell: false });
-        let command = command.unwrap_or_default();
-        let plan = Plan { workspace, job, command, cwd, env, size, authority: None, idle_timeout: None };
-        let (hosted, created_at) = {
-            let mut state = self.lock();
-            let hosted = self.start(&mut state, plan)?;
-            (hosted.clone(), state.entry(&hosted.id)?.created_at)
+        let charter = Charter {
+            id: TerminalId::generate(),
+            workspace,
+            created_at: SystemTime::now(),
+            command: command.unwrap_or_default(),
+            cwd: cwd.to_string_lossy().into(),
+            owner,
+            launch: None,
         };
+        let hosted = self.start(&mut self.lock(), Plan { charter, job, env, size, origin })?;
         hosted.wait_open().await?;
-        Ok(hosted.info(created_at))
+        if hosted.closing.get() == Some(&RemovalReason::TerminalDisposed) {
+            hosted.closed.wait().await;
+            let message =
+                "The terminal's workspace or UI session closed while it was opening. Call again if you still need it.";
+            return Err(Reason::LaunchAborted.because(message));
+        }
+        Ok(hosted.info())
     }
 
     /// `pid` is known to be of the host's own pid namespace.
@@ -118,7 +129,9 @@ impl Host {
         if let Some(process) = process {
             *root = Some((process, self.watch_exit(id.clone(), process)));
         }
-        Ok(entry.external_info(&id))
+        let info = entry.external_info(&id);
+        state.unsaved.terminals.insert(id);
+        Ok(info)
     }
 
     pub fn list_terminals(&self, workspace: &WorkspaceId) -> Vec<TerminalInfo> {
@@ -129,7 +142,7 @@ impl Host {
         };
         // Sizes are read outside the host's lock, since a flooding terminal may hold its own.
         let complete = |(info, hosted): (TerminalInfo, Option<Arc<Hosted>>)| match hosted {
-            Some(hosted) => hosted.terminal().map(|_| hosted.info(info.created_at)),
+            Some(hosted) => hosted.terminal().map(|_| hosted.info()),
             None => Some(info),
         };
         listed.into_iter().filter_map(complete).collect()
@@ -158,39 +171,30 @@ impl Host {
             (state.terminals.contains_key(id), state.close(id, RemovalReason::TerminalDisposed))
         };
         let existed = was_open || hosted.is_some();
-        all_closed(hosted).await.map(|()| existed)
+        all_closed(Vec::from_iter(hosted), Vec::new()).await.map(|()| existed)
     }
 
     /// Returns how many terminals were open.
     pub async fn close_workspace(&self, workspace: &WorkspaceId) -> Result<usize> {
-        let (count, closing) = {
+        let (count, terminals, processes) = {
             let mut state = self.lock();
             let open: Vec<TerminalId> = state.ids_in(workspace).cloned().collect();
             open.iter().for_each(|id| drop(state.close(id, RemovalReason::TerminalDisposed)));
-            let closing = state.closing.values().filter(|hosted| hosted.workspace == *workspace);
-            (open.len(), closing.cloned().collect::<Vec<_>>())
+            let processes = state.processes.kill(|charter| charter.workspace.as_ref() == Some(workspace));
+            (open.len(), state.closing_where(|hosted| hosted.workspace == *workspace), processes)
         };
-        all_closed(closing).await.map(|()| count)
-    }
-
-    /// Ends every terminal, and then the host.
-    pub async fn stop(&self) {
-        let closing: Vec<_> = {
-            let mut state = self.lock();
-            state.stopping = true;
-            let open: Vec<TerminalId> = state.terminals.keys().cloned().collect();
-            open.iter().for_each(|id| drop(state.close(id, RemovalReason::TerminalDisposed)));
-            state.closing.values().cloned().collect()
-        };
-        tokio::time::timeout(STOP_PATIENCE, all_closed(closing)).await.ok();
-        self.finish();
+        all_closed(terminals, processes).await.map(|()| count)
     }
 }
 
-async fn all_closed(terminals: impl IntoIterator<Item = Arc<Hosted>>) -> Result<()> {
+/// Waits for every terminal and background process, and returns the first failure.
+pub async fn all_closed(terminals: Vec<Arc<Hosted>>, processes: Vec<Arc<SetOnce<Result<()>>>>) -> Result<()> {
     let mut outcome = Ok(());
     for hosted in terminals {
         outcome = outcome.and(hosted.closed.wait().await.clone().map(drop));
+    }
+    for gone in processes {
+        outcome = outcome.and(gone.wait().await.clone());
     }
     outcome
 }
@@ -203,13 +207,14 @@ impl State {
 }
 
 impl Hosted {
-    fn info(&self, created_at: SystemTime) -> TerminalInfo {
+    fn info(&self) -> TerminalInfo {
         let size = self.terminal().map_or(Size::DEFAULT, |terminal| terminal.size());
         TerminalInfo {
             id: self.id.clone(),
             workspace: self.workspace.clone(),
             pid: self.terminal().map(|terminal| terminal.root.pid),
-            created_at,
+            owner: self.owner.clone(),
+            created_at: self.created_at,
             hosted: Some((self.command.clone(), self.cwd.clone(), size)),
         }
     }
@@ -222,6 +227,7 @@ impl Entry {
             id: id.clone(),
             workspace: self.workspace.clone(),
             pid,
+            owner: None,
             created_at: self.created_at,
             hosted: None,
         }

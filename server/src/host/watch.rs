@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use super::Host;
 use crate::{
     bindings::{Message, Scope, Subscription},
-    error::{Error, Result},
+    error::Result,
 };
 
 pub const HEARTBEAT: Duration = Duration::from_secs(15);
@@ -19,9 +19,7 @@ pub struct Watcher {
 impl Host {
     pub fn watch(self: &Arc<Self>, scope: Scope, cursor: &str) -> Result<Watcher> {
         let mut state = self.lock();
-        if state.bindings.map().feed().subscribers() >= self.limits.watchers {
-            return Err(Error::limit("The host has too many watchers.", "watchers", self.limits.watchers));
-        }
+        state.check_room_for_watcher()?;
         Ok(Watcher { host: self.clone(), subscription: Some(state.bindings.subscribe(scope, cursor)) })
     }
 }

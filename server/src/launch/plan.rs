@@ -1,14 +1,15 @@
 //! Checks a GetOrCreate request and works out what it would launch.
 
-use std::{sync::Arc, time::Duration};
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
 
 use crate::{
-    bindings::{Authority, Stamp},
-    catalog::Agent,
+    bindings::Stamp,
     error::{Error, Reason, Result},
-    host::{Folder, Host, Plan},
-    ids::{AgentId, DefinitionId, ReuseKey, SessionId, WorkspaceId, random_hex},
-    terminal::{Environment, Job, Size, Variables},
+    host::{Charter, Folder, Host, Plan},
+    ids::{AgentId, DefinitionId, ReuseKey, SessionId, TerminalId, UiSessionId, WorkspaceId, random_hex, token_hash},
+    terminal::{Job, LAUNCH_TOKEN_VAR, Size, Variables},
 };
 
 /// What a live agent or a launch must be, for a call to get it.
@@ -19,12 +20,14 @@ pub struct Wanted {
     pub definition: Option<DefinitionId>,
     pub reuse_key: Option<ReuseKey>,
     pub session: Option<SessionId>,
+    pub owner: Option<UiSessionId>,
 }
 
 #[derive(Debug)]
 pub struct LaunchRequest {
     pub wanted: Wanted,
     pub include_external: bool,
+    pub origin: Option<UiSessionId>,
     pub command: Option<String>,
     pub cwd: Option<String>,
     pub env: Variables,
@@ -35,13 +38,16 @@ pub struct LaunchRequest {
 }
 
 /// What a launch must meet, and may do, on its way to being ready.
-pub(super) struct Terms {
-    pub agent: Arc<Agent>,
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Terms {
+    /// The hash of the launch token.
+    pub token: String,
     pub stamp: Stamp,
     pub timeout: Duration,
+    pub idle_timeout: Option<Duration>,
     pub may_trust: bool,
     pub in_default_home: bool,
-    pub env: Environment,
+    pub hooks_installed: bool,
 }
 
 impl LaunchRequest {
@@ -49,6 +55,7 @@ impl LaunchRequest {
     pub(super) fn check(&self, host: &Host) -> Result<()> {
         let Wanted { agent, definition, session, .. } = &self.wanted;
         host.catalog.agent(agent)?;
+        self.wanted.owner.iter().try_for_each(|owner| host.lock().router.session(owner).map(drop))?;
         if let Some(definition) = definition {
             host.catalog.definition(agent, definition)?;
         }
@@ -63,8 +70,8 @@ impl LaunchRequest {
         }
     }
 
-    pub(super) fn plan(&self, host: &Host) -> Result<(Plan, Terms)> {
-        let Wanted { workspace, agent: id, definition, reuse_key, session } = self.wanted.clone();
+    pub(super) fn plan(&self, host: &Host) -> Result<Plan> {
+        let Wanted { workspace, agent: id, definition, reuse_key, session, owner } = self.wanted.clone();
         let agent = host.catalog.agent(&id)?.clone();
         let definition = definition.unwrap_or_else(|| (&id).into());
         let entry = host.catalog.definition(&id, &definition)?;
@@ -93,25 +100,27 @@ impl LaunchRequest {
                 )));
             }
         };
-        let stamp = Stamp { agent: id, definition, reuse_key, resumed: session.clone() };
-        let plan = Plan {
-            workspace,
-            job: Job::Command { line, session, keep_shell: self.keep_shell },
-            command,
-            cwd: folder.path,
-            env: env.clone(),
-            size: Size::DEFAULT,
-            authority: Some(Authority { token: random_hex(16), stamp: stamp.clone() }),
-            idle_timeout: self.idle_timeout,
-        };
+        let token = random_hex(16);
+        env.set(LAUNCH_TOKEN_VAR, &token);
         let terms = Terms {
+            token: token_hash(&token),
+            stamp: Stamp { agent: id, definition, reuse_key, resumed: session.clone() },
             timeout: self.timeout.unwrap_or_else(|| agent.launch_timeout()),
+            idle_timeout: self.idle_timeout,
             may_trust: self.trust_workspace && !folder.is_default_home,
             in_default_home: folder.is_default_home,
-            agent,
-            stamp,
-            env,
+            hooks_installed: agent.hooks_installed(&env),
         };
-        Ok((plan, terms))
+        let charter = Charter {
+            id: TerminalId::generate(),
+            workspace,
+            created_at: SystemTime::now(),
+            command,
+            cwd: folder.path.to_string_lossy().into(),
+            owner,
+            launch: Some(terms),
+        };
+        let job = Job::Command { line, session, keep_shell: self.keep_shell };
+        Ok(Plan { charter, job, env, size: Size::DEFAULT, origin: self.origin.clone() })
     }
 }

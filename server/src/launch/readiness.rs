@@ -5,14 +5,15 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Launch, Terms};
+use super::Launch;
 use crate::{
     bindings::{Evidence, ProcessId, RemovalReason},
     catalog::{Blocker, BlockerKind},
     error::{Error, Reason},
     host::{Host, silent_hooks_hint},
     liveness,
-    terminal::{Exit, Terminal, View},
+    recovery::Exit,
+    terminal::{Terminal, View},
     text::clip,
     time::{Hold, Pulse, earliest},
     turns::press_steps,
@@ -37,8 +38,9 @@ enum Failure {
 }
 
 impl Host {
-    pub(super) async fn run_launch(self: Arc<Self>, launch: Arc<Launch>, terms: Terms) {
-        let hosted = &launch.hosted;
+    pub(super) async fn run_launch(self: Arc<Self>, launch: Arc<Launch>) {
+        self.recovered.wait().await;
+        let (hosted, terms) = (&launch.hosted, &launch.terms);
         let terminal = match hosted.wait_open().await {
             Ok(terminal) => terminal,
             Err(error) => return self.lock().end_launch(&launch, Err(error)),
@@ -46,7 +48,7 @@ impl Host {
         let failure = tokio::select! {
             biased;
             reason = hosted.closing.wait() => Failure::Closed(*reason),
-            outcome = self.await_ready(&launch, &terms, &terminal) => match outcome {
+            outcome = self.await_ready(&launch, &terminal) => match outcome {
                 Ok(()) => return tracing::info!("ready"),
                 Err(failure) => failure,
             },
@@ -63,21 +65,22 @@ impl Host {
         let failure = match failure {
             Failure::Closed(RemovalReason::TerminalExited) => {
                 view = terminal.view(LAST_LINES);
-                terms.agent.blocker(&view).map_or(Failure::Exited(exit), |blocker| Failure::Blocked(blocker.kind))
+                launch.agent.blocker(&view).map_or(Failure::Exited(exit), |blocker| Failure::Blocked(blocker.kind))
             }
             other => other,
         };
-        let error = failure.explain(&terms, &view, heard_hook);
+        let error = failure.explain(&launch, &view, heard_hook);
         tracing::info!(reason = error.reason.name(), "failed");
         let mut state = self.lock();
         state.note(&hosted.id, "launch", "the launch failed", Ok(error.reason.name()));
-        let stopping = state.is_stopping();
+        let stopping = state.ending.is_some();
         state.end_launch(&launch, Err(if stopping { Error::stopping() } else { error }));
     }
 
     /// On success the launch has been ended.
-    async fn await_ready(&self, launch: &Arc<Launch>, terms: &Terms, terminal: &Terminal) -> Result<(), Failure> {
-        let (id, agent, ready) = (&launch.hosted.id, &terms.agent, &terms.agent.spec.ready);
+    async fn await_ready(&self, launch: &Arc<Launch>, terminal: &Terminal) -> Result<(), Failure> {
+        let terms = &launch.terms;
+        let (id, agent, ready) = (&launch.hosted.id, &launch.agent, &launch.agent.spec.ready);
         let mut pulse = Pulse::of(terminal);
         let (mut blocked, mut bypassed, mut settled) = (Hold::default(), Hold::default(), Hold::default());
         let mut accepts = 0;
@@ -105,16 +108,16 @@ impl Host {
             }
 
             let bound = self.lock().bindings.map().get(id).is_some_and(|binding| binding.agent == agent.id);
-            let looks_ready = blocker.is_none() && ready.when.holds(&view);
+            let looks_ready = blocker.is_none() && ready.when.may_hold(&view);
             let input = &agent.spec.input.ready;
             let is_up = looks_ready && input.holds(&view) && (input.needs_output() || ready.when.needs_output());
             let expects_hooks = agent.has_shim() || agent.can_install();
-            let hookless = is_up && expects_hooks && !bound && !marks.shim_ran && !agent.hooks_installed(&terms.env);
+            let hookless = is_up && expects_hooks && !bound && !marks.shim_ran && !terms.hooks_installed;
             if bypassed.is_met(hookless, BYPASS_HOLD, now) {
                 return Err(Failure::NoHooks);
             }
             if settled.is_met(looks_ready && !hookless && (bound || !ready.hook), ready.hold, now) {
-                let process = if bound { None } else { self.guess_process(terms, terminal).await };
+                let process = if bound { None } else { self.guess_process(launch, terminal).await };
                 if self.succeed(launch, process, ready.hook) {
                     return Ok(());
                 }
@@ -123,21 +126,26 @@ impl Host {
         }
     }
 
-    async fn guess_process(&self, terms: &Terms, terminal: &Terminal) -> Option<ProcessId> {
-        liveness::find_agent(&*self.census.take().await.ok()?, terminal.root, &terms.agent.spec.process)
+    async fn guess_process(&self, launch: &Launch, terminal: &Terminal) -> Option<ProcessId> {
+        liveness::find_agent(&*self.census.take().await.ok()?, terminal.root, &launch.agent.spec.process)
     }
 
     fn succeed(&self, launch: &Arc<Launch>, process: Option<ProcessId>, needs_hook: bool) -> bool {
         let (id, mut state) = (&launch.hosted.id, self.lock());
         // The agent may have gone since the look, and must not be made up again.
-        if needs_hook && state.bindings.map().get(id).is_none_or(|binding| binding.agent != launch.stamp.agent) {
+        if needs_hook && state.bindings.map().get(id).is_none_or(|binding| binding.agent != launch.terms.stamp.agent) {
             return false;
         }
-        state.apply(id, Evidence::Ready { stamp: launch.stamp.clone(), process }).ok();
+        state.apply(id, Evidence::Ready { stamp: launch.terms.stamp.clone(), process }).ok();
         let Ok(binding) = state.binding(id) else { return false };
         state.end_launch(launch, Ok(binding));
         true
     }
+}
+
+pub(super) fn aborted() -> Error {
+    let message = "The launch was cancelled, because its terminal, workspace or UI session was closed. Call again if you still need it.";
+    Reason::LaunchAborted.because(message)
 }
 
 async fn accept(blocker: &Blocker, terminal: &Terminal) {
@@ -151,22 +159,22 @@ async fn accept(blocker: &Blocker, terminal: &Terminal) {
 }
 
 impl Failure {
-    fn explain(self, terms: &Terms, view: &View, heard_hook: bool) -> Error {
-        let id = &terms.agent.id;
+    fn explain(self, launch: &Launch, view: &View, heard_hook: bool) -> Error {
+        let terms = &launch.terms;
+        let id = &launch.agent.id;
         let by_hand = "Start it once in `agenthost shell` and answer it there.";
         let (reason, message) = match self {
-            Self::Closed(_) => {
-                let message = format!(
-                    "The launch of {id} was cancelled, because its terminal, workspace or UI session was closed. Call again if you still need it."
-                );
-                return Reason::LaunchAborted.because(message);
-            }
+            Self::Closed(_) => return aborted(),
             Self::Timeout => (
                 Reason::LaunchTimeout,
                 format!(
                     "{id} was not ready after {}, so its terminal was closed. Raise `timeout`, or run `agenthost doctor {id}`. {}",
                     humantime::format_duration(terms.timeout),
-                    if heard_hook { String::new() } else { silent_hooks_hint(Some(&terms.agent), &terms.env) }
+                    if heard_hook {
+                        String::new()
+                    } else {
+                        silent_hooks_hint(Some(&launch.agent), terms.hooks_installed)
+                    }
                 ),
             ),
             Self::Exited(Exit { code: COMMAND_NOT_FOUND, .. }) => (
@@ -197,7 +205,7 @@ impl Failure {
             Self::Blocked(BlockerKind::Hooks) => {
                 (Reason::NeedsHooks, format!("{id} wants its hooks reviewed. {by_hand}"))
             }
-            Self::NoHooks if terms.agent.has_shim() => (
+            Self::NoHooks if launch.agent.has_shim() => (
                 Reason::NeedsHooks,
                 format!(
                     "The command went past the host's shim, so {id} has no hooks. Start it by its plain name with PATH intact, or run `agenthost hooks install {id}`."

@@ -1,7 +1,11 @@
 //! This process's own descriptors.
 #![allow(unsafe_code)]
 
-use std::{fs, io, os::fd::OwnedFd, sync::LazyLock};
+use std::{
+    fs, io,
+    os::fd::{FromRawFd, OwnedFd},
+    sync::{Arc, LazyLock},
+};
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::io::{Interest, unix::AsyncFd};
@@ -25,6 +29,22 @@ pub fn raise_open_file_limit() {
     });
 }
 
+pub fn restore_open_file_limit() {
+    setrlimit(Resource::Nofile, inherited_open_file_limit()).ok();
+}
+
+/// The descriptor that this process inherited for `path`, if any. Call it before opening that file.
+pub fn take_inherited(path: &std::path::Path) -> Option<fs::File> {
+    use std::os::unix::fs::MetadataExt;
+    let identity = |file: fs::Metadata| (file.dev(), file.ino());
+    let wanted = identity(path.metadata().ok()?);
+    let entries = fs::read_dir("/dev/fd").ok()?.flatten();
+    let mut matches = entries.filter(|entry| entry.path().metadata().is_ok_and(|file| identity(file) == wanted));
+    let fd = matches.find_map(|entry| entry.file_name().to_str()?.parse::<i32>().ok().filter(|fd| *fd > 2))?;
+    // SAFETY: it is open, and since this process has not opened that file, nothing else in it owns the descriptor.
+    Some(unsafe { fs::File::from_raw_fd(fd) })
+}
+
 /// Marks every descriptor above standard error close-on-exec, so that no child inherits one.
 pub fn seal_inherited_descriptors() {
     let entries = fs::read_dir("/dev/fd").into_iter().flatten().flatten();
@@ -35,7 +55,7 @@ pub fn seal_inherited_descriptors() {
 }
 
 /// Lets the runtime wait on `fd`.
-pub fn register(fd: OwnedFd, interest: Interest) -> io::Result<AsyncFd<OwnedFd>> {
+pub fn register(fd: impl Into<Arc<OwnedFd>>, interest: Interest) -> io::Result<AsyncFd<Arc<OwnedFd>>> {
     // SAFETY: an `OwnedFd` stays open, and the same, for as long as the `AsyncFd` holds it.
-    Ok(unsafe { AsyncFd::register_with_interest(fd, interest) }?)
+    Ok(unsafe { AsyncFd::register_with_interest(fd.into(), interest) }?)
 }

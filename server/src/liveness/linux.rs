@@ -96,6 +96,17 @@ pub fn signal(id: ProcessId, signals: &[Signal]) -> io::Result<()> {
     sent.or_else(|error| if error == Errno::SRCH { Ok(()) } else { Err(error.into()) })
 }
 
+/// Differs after a reboot, and in a container that was started afresh.
+pub fn boot_id() -> String {
+    let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+    format!("{}/{}", boot.trim(), inspect(1).ok().flatten().map_or(0, |init| init.id.started))
+}
+
+/// The same for two processes whose pids mean the same.
+pub fn pid_scope() -> String {
+    format!("{}/{}", boot_id(), fs::read_link("/proc/self/ns/pid").unwrap_or_default().display())
+}
+
 pub fn shares_pid_namespace(pid: i32) -> bool {
     matches!(
         (fs::read_link(format!("/proc/{pid}/ns/pid")), fs::read_link("/proc/self/ns/pid")),

@@ -84,3 +84,13 @@ pub fn signal(id: ProcessId, signals: &[Signal]) -> io::Result<()> {
 pub fn shares_pid_namespace(_pid: i32) -> bool {
     true
 }
+
+/// Differs after a reboot. It is when the first process started, or empty where that is hidden.
+pub fn boot_id() -> String {
+    inspect(1).ok().flatten().map(|init| init.id.started.to_string()).unwrap_or_default()
+}
+
+/// The same for two processes whose pids mean the same.
+pub fn pid_scope() -> String {
+    boot_id()
+}

@@ -18,18 +18,23 @@ use std::{io, time::Duration};
 use tokio::io::Interest;
 
 pub use self::{
-    descriptors::{inherited_open_file_limit, raise_open_file_limit, register, seal_inherited_descriptors},
+    descriptors::{
+        inherited_open_file_limit, raise_open_file_limit, register, restore_open_file_limit,
+        seal_inherited_descriptors, take_inherited,
+    },
     jobs::{check_jobs, check_process, find_agent, has_terminal, is_interactive_shell},
-    os::{inspect, shares_pid_namespace, signal},
+    os::{boot_id, inspect, pid_scope, shares_pid_namespace, signal},
     program::{ProgramPattern, is_launcher},
-    sender::{Claim, trace},
-    signals::ignores_hang_up,
+    sender::{Ancestor, Claim, ancestry, trace},
+    signals::{ignores_hang_up, keep_exit_codes, survive_file_size_limit},
     table::{Census, Table},
 };
+use serde::{Deserialize, Serialize};
+
 use crate::bindings::ProcessId;
 
 /// One row of the process table.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Process {
     pub id: ProcessId,
     pub parent: i32,

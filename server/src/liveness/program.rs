@@ -1,6 +1,6 @@
 //! What kind of program a process runs.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Process, os};
 
@@ -26,6 +26,7 @@ pub fn is_launcher(program: &str) -> bool {
 }
 
 /// A process's name and arguments.
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Program {
     name: String,
     words: Vec<String>,
@@ -34,6 +35,16 @@ pub(super) struct Program {
 impl Program {
     pub fn of(process: &Process) -> Self {
         Self { name: process.name.clone(), words: os::command_line(process.id.pid) }
+    }
+
+    /// Enough to tell what it is, without the prompt or the secret that a long argument may hold.
+    pub fn abridged(mut self) -> Self {
+        self.words.truncate(8);
+        self.words
+            .iter_mut()
+            .filter(|word| word.len() > 256 || word.contains(' '))
+            .for_each(|word| *word = file_name(word).chars().take(32).collect());
+        self
     }
 
     fn executable(&self) -> &str {
@@ -97,6 +108,11 @@ impl Program {
 pub struct ProgramPattern(String);
 
 impl ProgramPattern {
+    pub fn with_argument(mut self, argument: &str) -> Self {
+        self.0 = format!("{} {argument}", self.0);
+        self
+    }
+
     pub fn named(program: &str) -> Self {
         Self(file_name(program).to_owned())
     }

@@ -8,12 +8,37 @@ use crate::bindings::{ProcessId, Sender, Tie, Trace};
 const MAX_DEPTH: usize = 128;
 
 /// What a report lets the host check.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Default)]
 pub struct Claim {
     /// The pid that the caller gave for the agent.
     pub agent: Option<i32>,
     /// The hook's own pid, from the kernel.
     pub hook: Option<i32>,
+    /// The process table as it was, for a hook that is replayed.
+    pub ancestry: Option<Vec<Ancestor>>,
+}
+
+impl Claim {
+    /// `ancestry` starts at the agent if the hook named it, else at the hook.
+    pub fn recorded(ancestry: Vec<Ancestor>, names_agent: bool) -> Self {
+        let first = ancestry.first().map(|first| first.process.id.pid);
+        Self { agent: first.filter(|_| names_agent), hook: first.filter(|_| !names_agent), ancestry: Some(ancestry) }
+    }
+}
+
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
+pub struct Ancestor {
+    process: Process,
+    program: Program,
+}
+
+/// A process and all that are above it.
+pub fn ancestry(pid: i32) -> Vec<Ancestor> {
+    let links = Lineage::of(pid, None).map(|lineage| lineage.0).unwrap_or_default();
+    links
+        .into_iter()
+        .map(|Link { process, .. }| Ancestor { program: Program::of(&process).abridged(), process })
+        .collect()
 }
 
 struct Link {
@@ -54,11 +79,22 @@ impl Lineage {
             }
             links.push(Link { process, program: OnceCell::new() });
         }
+        Ok(Self::up_to(root, links))
+    }
+
+    fn recalled(ancestry: &[Ancestor], root: Option<ProcessId>) -> Self {
+        let len =
+            ancestry.iter().position(|ancestor| Some(ancestor.process.id) == root).map_or(ancestry.len(), |at| at + 1);
+        let link = |Ancestor { process, program }| Link { process, program: OnceCell::from(program) };
+        Self::up_to(root, ancestry[..len].iter().cloned().map(link).collect())
+    }
+
+    fn up_to(root: Option<ProcessId>, mut links: Vec<Link>) -> Self {
         // An orphan has lost its line to the root, but its session still ties it to the terminal.
         if let Some(root) = root.filter(|root| links.last().is_some_and(|top| top.process.id != *root)) {
             links.truncate(links.iter().rposition(|link| link.process.session == root.pid).map_or(0, |top| top + 1));
         }
-        Ok(Self(links))
+        Self(links)
     }
 
     /// The agent's place, given that the first link is the hook.
@@ -108,7 +144,10 @@ fn try_trace(
     daemons: &[ProgramPattern],
 ) -> io::Result<Sender> {
     let Some(start) = claim.agent.or(claim.hook) else { return Ok(Sender::Unverified) };
-    let lineage = Lineage::of(start, root)?;
+    let lineage = match &claim.ancestry {
+        Some(ancestry) => Lineage::recalled(ancestry, root),
+        None => Lineage::of(start, root)?,
+    };
     if lineage.0.is_empty() {
         let named_is_dead = claim.agent.is_some() && inspect(start)?.is_none_or(|process| process.zombie);
         return Ok(if named_is_dead { Sender::Dead } else { Sender::Outside });

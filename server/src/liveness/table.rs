@@ -71,8 +71,8 @@ impl Table {
         std::iter::successors(self.get(process.parent), |child| self.get(child.parent)).take(self.processes.len())
     }
 
-    /// Those of `candidates` that started with `entry` (`NAME=value`) in their environment.
-    pub fn carrying(candidates: &[i32], entry: &str) -> Vec<i32> {
+    /// Those of `candidates` that started with a value of `variable` that `is_wanted`.
+    pub fn carrying(candidates: &[i32], variable: &str, is_wanted: impl Fn(&str) -> bool) -> Vec<i32> {
         if candidates.is_empty() {
             return Vec::new();
         }
@@ -80,8 +80,11 @@ impl Table {
         let wanted = ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always);
         let Ok(mut system) = System::new() else { return Vec::new() };
         system.refresh_processes_specifics(ProcessesToUpdate::Some(&pids), false, wanted);
-        let carriers =
-            system.processes().values().filter(|process| process.environ().iter().any(|known| known == entry));
+        let carriers = system.processes().values().filter(|process| {
+            process.environ().iter().any(|known| {
+                known.to_str().and_then(|entry| entry.strip_prefix(variable)?.strip_prefix('=')).is_some_and(&is_wanted)
+            })
+        });
         carriers.map(|process| process.pid().as_u32() as i32).collect()
     }
 }

@@ -7,17 +7,16 @@ use tonic::{Request, Response};
 use super::{
     Api, Reply, Streamed,
     convert::{self, non_empty, positive_span, span, text_of},
-    unix::local_pid,
+    reports::report,
+    unix::{local_pid, peer_pid},
 };
 use crate::{
     bindings::{Change, Message, Scope, Update},
-    catalog::{Agent, Told, parse_payload},
+    catalog::Agent,
     error::{Error, Result},
-    host::Report,
-    ids::{AgentId, DefinitionId, RequestId, ReuseKey, SessionId, TerminalId, TurnId, WorkspaceId},
+    ids::{AgentId, DefinitionId, RequestId, ReuseKey, SessionId, TerminalId, TurnId, UiSessionId, WorkspaceId},
     launch::{LaunchRequest, Wanted},
-    liveness::Claim,
-    turns::{self, PromptRequest},
+    turns::{self, Progress, PromptRequest, Turn},
 };
 
 /// The updates that both watch responses share, as the given `change` type.
@@ -47,6 +46,12 @@ impl Api {
 
     fn watch(&self, scope: Scope, cursor: &str) -> Result<impl Stream<Item = Message> + use<>> {
         Ok(stream::unfold(self.host.watch(scope, cursor)?, async |mut watcher| Some((watcher.next().await?, watcher))))
+    }
+
+    /// What a caller hears of a turn must hold after a crash too.
+    async fn saved_turn(&self, turn: &Turn, progress: Progress) -> Option<pb::Turn> {
+        self.host.saved().await;
+        convert::turn(turn, progress)
     }
 
     fn describe(&self, agent: &Agent) -> pb::Agent {
@@ -113,7 +118,9 @@ impl AgentService for Api {
                 definition: DefinitionId::optional(&request.definition_id)?,
                 reuse_key: ReuseKey::optional(&request.reuse_key)?,
                 session: SessionId::optional_in("resume_session_id", &request.resume_session_id)?,
+                owner: UiSessionId::optional_in("owner_ui_session_id", &request.owner_ui_session_id)?,
             },
+            origin: UiSessionId::optional_in("origin_ui_session_id", &request.origin_ui_session_id)?,
             include_external: request.include_external,
             command: convert::command("initial_command", request.initial_command)?,
             cwd: non_empty(request.cwd),
@@ -153,6 +160,13 @@ impl AgentService for Api {
 
     async fn report_event(&self, request: Request<pb::ReportEventRequest>) -> Reply<pb::ReportEventResponse> {
         let peer = (request.get_ref().from_hook || request.get_ref().pid > 0).then(|| local_pid(&request)).flatten();
+        let departed = peer_pid(&request).filter(|_| request.get_ref().from_hook && peer.is_none());
+        if self.spool.catch_up(departed).await {
+            return Ok(Response::new(pb::ReportEventResponse {
+                applied: false,
+                ignored_because: "it was spooled".into(),
+            }));
+        }
         let verdict = self.host.report(report(request.into_inner(), peer)?).await?;
         Ok(Response::new(pb::ReportEventResponse {
             applied: verdict.is_ok(),
@@ -169,8 +183,7 @@ impl AgentService for Api {
     async fn list_workspaces(&self, request: Request<pb::ListWorkspacesRequest>) -> Reply<pb::ListWorkspacesResponse> {
         let request = request.into_inner();
         let size = convert::page_size(request.page_size)?;
-        let after = WorkspaceId::optional(&request.page_token)
-            .map_err(|_| Error::invalid("`page_token` is not from this call. Pass the previous `next_page_token`."))?;
+        let after = WorkspaceId::optional(&request.page_token).map_err(|_| convert::bad_page_token())?;
         let mut page = self.host.workspaces_after(after.as_ref(), size + 1);
         let next_page_token = if page.len() > size { page[size - 1].id.to_string() } else { String::new() };
         page.truncate(size);
@@ -236,14 +249,14 @@ impl AgentService for Api {
             session: SessionId::optional(&request.agent_session_id)?,
         })?;
         let progress = if request.wait { self.host.wait_for_turn(&turn, timeout).await? } else { turn.progress() };
-        Ok(Response::new(pb::PromptResponse { turn: convert::turn(&turn, progress) }))
+        Ok(Response::new(pb::PromptResponse { turn: self.saved_turn(&turn, progress).await }))
     }
 
     async fn wait_for_turn(&self, request: Request<pb::WaitForTurnRequest>) -> Reply<pb::WaitForTurnResponse> {
         let request = request.into_inner();
         let turn = self.host.turn(&TurnId::new(&request.turn_id)?)?;
         let progress = self.host.wait_for_turn(&turn, span("timeout", request.timeout)?).await?;
-        Ok(Response::new(pb::WaitForTurnResponse { turn: convert::turn(&turn, progress) }))
+        Ok(Response::new(pb::WaitForTurnResponse { turn: self.saved_turn(&turn, progress).await }))
     }
 
     async fn wait_for_state(&self, request: Request<pb::WaitForStateRequest>) -> Reply<pb::WaitForStateResponse> {
@@ -260,7 +273,7 @@ impl AgentService for Api {
     async fn cancel_turn(&self, request: Request<pb::CancelTurnRequest>) -> Reply<pb::CancelTurnResponse> {
         let turn = self.host.turn(&TurnId::new(&request.get_ref().turn_id)?)?;
         let progress = self.host.cancel_turn(&turn).await;
-        Ok(Response::new(pb::CancelTurnResponse { turn: convert::turn(&turn, progress) }))
+        Ok(Response::new(pb::CancelTurnResponse { turn: self.saved_turn(&turn, progress).await }))
     }
 
     async fn respond(&self, request: Request<pb::RespondRequest>) -> Reply<pb::RespondResponse> {
@@ -295,40 +308,4 @@ impl AgentService for Api {
 /// Runs `work` even if the caller hangs up, for work that must not stop half-way.
 pub(super) async fn to_the_end<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
     tokio::spawn(work).await.unwrap_or_else(|_| Err(Error::stopping()))
-}
-
-/// `peer` is the caller's pid, where its pids count.
-fn report(request: pb::ReportEventRequest, peer: Option<i32>) -> Result<Report> {
-    let payload = match request.payload.trim_start_matches('\u{feff}').trim() {
-        "" if request.event.is_empty() => {
-            return Err(Error::invalid("`event` is required. Name one, such as \"Attached\"."));
-        }
-        "" => serde_json::Value::Null,
-        // A named event still counts when its payload is broken.
-        text => match parse_payload(text) {
-            Err(error) if request.event.is_empty() => {
-                return Err(Error::invalid(format!("`payload` is not JSON: {error}. Mend it, or set `event`.")));
-            }
-            parsed => parsed.unwrap_or_default(),
-        },
-    };
-    Ok(Report {
-        terminal: TerminalId::new(&request.terminal_id)?,
-        workspace: WorkspaceId::optional(&request.workspace_id)?,
-        agent: non_empty(request.agent_id),
-        definition: DefinitionId::optional(&request.definition_id)?,
-        launch_token: non_empty(request.launch_id),
-        replay: request.replay,
-        claim: Claim {
-            agent: peer.map(|_| request.pid).filter(|pid| *pid > 0),
-            hook: peer.filter(|_| request.from_hook),
-        },
-        told: Told {
-            event: non_empty(request.event),
-            session: SessionId::optional(&request.agent_session_id)?,
-            prompt: non_empty(request.prompt),
-            reply: non_empty(request.reply),
-            payload,
-        },
-    })
 }

@@ -27,7 +27,7 @@ macro_rules! same_variants {
 same_variants!(EventType: Attached, Start, PermissionRequest, Stop, Failed, Detached);
 same_variants!(AgentState: Idle, Working, Waiting, Failed, Suspended);
 same_variants!(RemovalReason: Detached, ProcessExited, ShellReturned, TerminalExited, TerminalDisposed, Cleared, CommandEnded);
-same_variants!(TurnStatus: Queued, Running, Waiting, Completed, Interrupted, Failed, AgentExited, NotDelivered);
+same_variants!(TurnStatus: Queued, Running, Waiting, Completed, Interrupted, Failed, AgentExited, NotDelivered, Unknown);
 
 pub fn agent_state(number: i32) -> Result<AgentState> {
     use AgentState::*;
@@ -73,6 +73,13 @@ pub fn positive_span(field: &str, given: Option<prost_types::Duration>) -> Resul
     Ok(span(field, given)?.filter(|span| !span.is_zero()))
 }
 
+/// Well under the 4 MiB that clients take by default.
+pub const PAGE_BYTES: usize = 1 << 20;
+
+pub fn bad_page_token() -> Error {
+    Error::invalid("`page_token` is not from this call. Pass the previous `next_page_token`.")
+}
+
 /// How many items a page holds.
 pub fn page_size(asked: i32) -> Result<usize> {
     match asked {
@@ -103,6 +110,7 @@ pub fn binding(binding: &Arc<Binding>) -> pb::Binding {
         launched: binding.launched,
         external: binding.external,
         reuse_key: text_of(&binding.reuse_key),
+        owner_ui_session_id: text_of(&binding.owner),
     }
 }
 

@@ -1,9 +1,16 @@
 //! HostService.
 
+use std::path::PathBuf;
+
 use agenthost_proto::v1::{self as pb, host_service_server::HostService};
 use tonic::{Request, Response};
 
-use super::{Api, Reply, agents::to_the_end, convert::text_of, web::CODE_LIFETIME};
+use super::{
+    Api, Reply,
+    agents::to_the_end,
+    convert::{non_empty, text_of},
+    web::CODE_LIFETIME,
+};
 use crate::error::Error;
 
 #[tonic::async_trait]
@@ -23,8 +30,14 @@ impl HostService for Api {
                 bindings: counts.bindings as u32,
                 launches: counts.launches as u32,
                 watchers: counts.watchers as u32,
+                ui_sessions: counts.ui_sessions as u32,
+                processes: counts.processes as u32,
+                unrouted_events: counts.unrouted_events,
             }),
             limits: host.limits.by_key(),
+            degraded: text_of(&host.checkpoint.fault.borrow().as_ref().map(|fault| {
+                format!("The checkpoint cannot be written ({fault}), so a crash would lose recent changes. Free some disk space.")
+            })),
         }))
     }
 
@@ -36,6 +49,16 @@ impl HostService for Api {
         })
         .await?;
         Ok(Response::new(pb::StopResponse {}))
+    }
+
+    async fn restart(&self, request: Request<pb::RestartRequest>) -> Reply<pb::RestartResponse> {
+        let binary = non_empty(request.into_inner().binary).map(PathBuf::from);
+        if binary.as_ref().is_some_and(|path| !path.is_absolute()) {
+            return Err(Error::invalid("`binary` is no absolute path. Pass one, or leave it out.").into());
+        }
+        let host = self.host.clone();
+        to_the_end(async move { host.restart(binary).await }).await?;
+        Ok(Response::new(pb::RestartResponse {}))
     }
 
     async fn open_dashboard(&self, request: Request<pb::OpenDashboardRequest>) -> Reply<pb::OpenDashboardResponse> {

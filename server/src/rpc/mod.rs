@@ -6,9 +6,13 @@ mod authority;
 mod convert;
 mod hosts;
 mod outputs;
+mod processes;
+mod reports;
+mod spooled;
 mod status;
 mod tcp;
 mod terminals;
+mod ui_sessions;
 mod unix;
 mod web;
 
@@ -16,7 +20,8 @@ use std::{net::SocketAddr, pin::Pin, sync::Arc, time::Duration};
 
 use agenthost_proto::v1::{
     agent_service_server::AgentServiceServer, host_service_server::HostServiceServer,
-    terminal_service_server::TerminalServiceServer,
+    process_service_server::ProcessServiceServer, terminal_service_server::TerminalServiceServer,
+    ui_session_service_server::UiSessionServiceServer,
 };
 use futures_util::{Stream, StreamExt};
 use tokio::net::UnixListener;
@@ -26,17 +31,19 @@ use tonic_health::ServingStatus;
 use tonic_web::GrpcWebLayer;
 use tower::util::MapResponseLayer;
 
+pub use self::{
+    spooled::{Spool, spool_event},
+    tcp::TcpOptions,
+    web::{HostName, Origin, Page},
+};
 use self::{
     tcp::TcpListener,
     web::{Dashboard, Site},
 };
-pub use self::{
-    tcp::TcpOptions,
-    web::{HostName, Origin, Page},
-};
 use crate::{
     error::Error,
     host::Host,
+    recovery::Ending,
     serve::{OrExplain, ServeError},
 };
 
@@ -52,13 +59,20 @@ struct Api {
     host: Arc<Host>,
     listen: Option<SocketAddr>,
     dashboard: Arc<Dashboard>,
+    spool: Arc<Spool>,
 }
 
 /// Serves until the host has finished.
-pub async fn run(host: Arc<Host>, unix: UnixListener, tcp: Option<TcpListener>, page: Page) -> Result<(), ServeError> {
+pub async fn run(
+    host: Arc<Host>,
+    unix: UnixListener,
+    tcp: Option<TcpListener>,
+    page: Page,
+    spool: Arc<Spool>,
+) -> Result<(), ServeError> {
     let dashboard = Arc::new(Dashboard::new(page.clone(), &host.paths.state_dir));
     let listen = tcp.as_ref().map(|tcp| tcp.address);
-    let routes = routes(Api { host: host.clone(), listen, dashboard: dashboard.clone() }).await?;
+    let routes = routes(Api { host: host.clone(), listen, dashboard: dashboard.clone(), spool: spool.clone() }).await?;
     let limit = host.limits.message_bytes;
     // What every listener does to a call, inside its own layers.
     let common = MapResponseLayer::new(move |response| status::name_size_limit(response, limit));
@@ -67,7 +81,7 @@ pub async fn run(host: Arc<Host>, unix: UnixListener, tcp: Option<TcpListener>, 
     let over_unix = Server::builder()
         .layer(common.clone())
         .add_routes(routes.clone())
-        .serve_with_incoming_shutdown(unix::incoming(unix), finished());
+        .serve_with_incoming_shutdown(unix::incoming(unix, spool), finished());
     let serve_tcp = async |tcp: Option<TcpListener>, dashboard| {
         let Some(tcp) = tcp else { return Ok(()) };
         let server = Server::builder()
@@ -92,7 +106,9 @@ pub async fn run(host: Arc<Host>, unix: UnixListener, tcp: Option<TcpListener>, 
         served = everywhere => served.map(drop).or_explain("serve on", &host.paths.socket, ""),
         () = async { finished().await; tokio::time::sleep(SHUTDOWN_GRACE).await } => Ok(()),
     };
-    dashboard.forget();
+    if host.lock().ending == Some(Ending::Stop) {
+        dashboard.forget();
+    }
     outcome
 }
 
@@ -113,15 +129,22 @@ async fn routes(api: Api) -> Result<Routes, ServeError> {
             names.push(<$server<Api> as tonic::server::NamedService>::NAME);
         )*};
     }
-    add!(AgentServiceServer, TerminalServiceServer, HostServiceServer);
-    for name in &names {
-        health.set_service_status(name, ServingStatus::Serving).await;
-    }
-    tokio::spawn(async move {
-        api.host.finished.cancelled().await;
-        for name in names {
-            health.set_service_status(name, ServingStatus::NotServing).await;
+    add!(AgentServiceServer, TerminalServiceServer, UiSessionServiceServer, ProcessServiceServer, HostServiceServer);
+    let mut fault = api.host.checkpoint.fault.subscribe();
+    let report = async move |host: &Host| {
+        let is_well = host.checkpoint.fault.borrow().is_none() && !host.finished.is_cancelled();
+        for name in &names {
+            health
+                .set_service_status(name, if is_well { ServingStatus::Serving } else { ServingStatus::NotServing })
+                .await;
         }
+    };
+    report(&api.host).await;
+    tokio::spawn(async move {
+        while api.host.finished.run_until_cancelled(fault.changed()).await.is_some() {
+            report(&api.host).await;
+        }
+        report(&api.host).await;
     });
     Ok(routes.prepare())
 }

@@ -11,10 +11,12 @@ impl From<Error> for Status {
         use Reason::*;
         let code = match error.reason {
             InvalidArgument | UnknownAgent | BadDefinition | BadCwd => Code::InvalidArgument,
-            TerminalNotFound | TurnNotFound => Code::NotFound,
+            TerminalNotFound | TurnNotFound | UiSessionNotFound | ProcessNotFound => Code::NotFound,
             LaunchTimeout | WaitTimeout => Code::DeadlineExceeded,
             AgentNotInstalled | AgentExited | NeedsTrust | NeedsLogin | NeedsHooks | NeedsSetup | ExternalTerminal
-            | NoAgent | AgentBusy | StaleQuestion | CannotRespond | SpawnFailed => Code::FailedPrecondition,
+            | NoAgent | AgentBusy | StaleQuestion | CannotRespond | SpawnFailed | RestartRefused => {
+                Code::FailedPrecondition
+            }
             DashboardNotBuilt | DashboardUnavailable => Code::FailedPrecondition,
             TerminalExists | RequestIdReused => Code::AlreadyExists,
             LaunchAborted => Code::Aborted,

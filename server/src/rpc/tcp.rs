@@ -49,6 +49,10 @@ pub struct TcpListener {
 }
 
 impl TcpOptions {
+    pub(crate) fn check(&self) -> Result<(), ServeError> {
+        self.tls.iter().try_for_each(|(certificate, key)| load_tls(certificate, key).map(drop))
+    }
+
     pub(crate) async fn bind(&self, state_dir: &Path) -> Result<TcpListener, ServeError> {
         const OTHER_ADDRESS: &str = "Pass --listen a free address, such as 127.0.0.1:7770.";
         let addresses: Vec<_> =

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     host::{TerminalInfo, TerminalRequest},
-    ids::{TerminalId, WorkspaceId},
+    ids::{TerminalId, UiSessionId, WorkspaceId},
     terminal::{Chunk, Size},
 };
 
@@ -28,6 +28,8 @@ impl TerminalService for Api {
             workspace: WorkspaceId::new(&request.workspace_id)?,
             command: convert::command("command", request.command)?,
             cwd: non_empty(request.cwd),
+            owner: UiSessionId::optional_in("owner_ui_session_id", &request.owner_ui_session_id)?,
+            origin: UiSessionId::optional_in("origin_ui_session_id", &request.origin_ui_session_id)?,
             env: convert::variables(request.env)?,
             size: Size::new(
                 or_default(request.cols, Size::DEFAULT.cols),
@@ -102,6 +104,7 @@ fn terminal(info: TerminalInfo) -> pb::Terminal {
         workspace_id: info.workspace.to_string(),
         pid: info.pid.unwrap_or(0),
         external,
+        owner_ui_session_id: convert::text_of(&info.owner),
         command,
         cwd: cwd.to_string(),
         cols: size.cols.into(),

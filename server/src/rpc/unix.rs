@@ -3,6 +3,7 @@
 use std::{
     io,
     pin::Pin,
+    sync::Arc,
     task::{Context, Poll, ready},
     time::Duration,
 };
@@ -14,7 +15,7 @@ use tokio::{
 };
 use tonic::{Request, transport::server::Connected};
 
-use super::authority::AuthorityMender;
+use super::{Spool, authority::AuthorityMender};
 use crate::liveness;
 
 /// Accepting fails when descriptors run out, and trying again at once would spin.
@@ -25,19 +26,30 @@ pub struct Peer {
     pid: Option<i32>,
 }
 
-/// The caller's pid, if its pids mean the same as the host's.
+pub fn peer_pid<T>(request: &Request<T>) -> Option<i32> {
+    request.extensions().get::<Peer>()?.pid.filter(|pid| *pid > 0)
+}
+
+/// The caller's pid, if it is still there and its pids mean the same as the host's.
 pub fn local_pid<T>(request: &Request<T>) -> Option<i32> {
-    request.extensions().get::<Peer>()?.pid.filter(|pid| *pid > 0 && liveness::shares_pid_namespace(*pid))
+    peer_pid(request).filter(|pid| liveness::shares_pid_namespace(*pid))
 }
 
 pub struct Connection {
     stream: UnixStream,
     peer: Peer,
     mender: AuthorityMender,
+    spool: Arc<Spool>,
 }
 
-pub fn incoming(listener: UnixListener) -> impl Stream<Item = io::Result<Connection>> {
-    stream::unfold(listener, async |listener| {
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.spool.nudge();
+    }
+}
+
+pub fn incoming(listener: UnixListener, spool: Arc<Spool>) -> impl Stream<Item = io::Result<Connection>> {
+    stream::unfold((listener, spool), async |(listener, spool)| {
         loop {
             let Ok((stream, _)) = listener.accept().await else {
                 tokio::time::sleep(ACCEPT_PAUSE).await;
@@ -45,9 +57,13 @@ pub fn incoming(listener: UnixListener) -> impl Stream<Item = io::Result<Connect
             };
             match stream.peer_cred() {
                 Ok(peer) if peer.uid() == rustix::process::geteuid().as_raw() => {
-                    let connection =
-                        Connection { stream, peer: Peer { pid: peer.pid() }, mender: AuthorityMender::default() };
-                    return Some((Ok(connection), listener));
+                    let connection = Connection {
+                        stream,
+                        peer: Peer { pid: peer.pid() },
+                        mender: AuthorityMender::default(),
+                        spool: spool.clone(),
+                    };
+                    return Some((Ok(connection), (listener, spool)));
                 }
                 Ok(peer) => tracing::warn!(uid = peer.uid(), "refused another user's connection"),
                 Err(_) => {}

@@ -10,15 +10,20 @@ use tokio::time::{Instant, timeout_at};
 use super::LAUNCH_TOKEN_VAR;
 use crate::{
     bindings::ProcessId,
+    ids::token_hash,
     liveness::{self, Census, Process, ProgramPattern, Table},
+    recovery::Child,
+    routing::PROCESS_VAR,
 };
 
 const GRACE: Duration = Duration::from_secs(2);
 const PATIENCE_AFTER_KILL: Duration = Duration::from_secs(3);
 /// CONT lets a stopped job act on the other two.
-const ASK_TO_END: [Signal; 3] = [Signal::HUP, Signal::TERM, Signal::CONT];
+const HANG_UP: &[Signal] = &[Signal::HUP, Signal::TERM, Signal::CONT];
+const TERMINATE: &[Signal] = &[Signal::TERM, Signal::CONT];
 const SHARED_SERVICES: &[&str] = &[
     "agenthost serve",
+    "agenthost keeper",
     "tmux",
     "screen",
     "SCREEN",
@@ -56,16 +61,35 @@ impl Default for DisposalConfig {
 #[derive(Clone)]
 pub struct Disposal {
     root: ProcessId,
-    token: Option<String>,
+    /// A keeper has held the root unreaped, so no stranger has had its pid as the id of a session.
+    was_held: bool,
+    /// A variable that what it detached still carries, and the hash of its value.
+    mark: Option<(&'static str, String)>,
+    ask_to_end: &'static [Signal],
     spare: Arc<[ProgramPattern]>,
     /// Found in an earlier round. They may have lost their line to the root since.
     known: HashSet<ProcessId>,
 }
 
 impl Disposal {
-    /// `root` must stay unreaped until the disposal is over.
-    pub fn new(root: ProcessId, token: Option<String>, spare: Arc<[ProgramPattern]>) -> Self {
-        Self { root, token, spare, known: HashSet::new() }
+    /// `child` must not be released until the disposal is over. `token` is the hash of its launch token.
+    pub fn of_terminal(child: &Child, token: Option<&str>, spare: Arc<[ProgramPattern]>) -> Self {
+        Self {
+            root: child.id(),
+            was_held: child.output.is_some(),
+            mark: token.map(|hash| (LAUNCH_TOKEN_VAR, hash.to_owned())),
+            ask_to_end: HANG_UP,
+            spare,
+            known: HashSet::new(),
+        }
+    }
+
+    pub fn of_process(child: &Child, id: &str, spare: Arc<[ProgramPattern]>) -> Self {
+        Self {
+            mark: Some((PROCESS_VAR, token_hash(id))),
+            ask_to_end: TERMINATE,
+            ..Self::of_terminal(child, None, spare)
+        }
     }
 
     /// Returns when a fresh look finds nothing left. After an error it can be run again.
@@ -93,7 +117,7 @@ impl Disposal {
             for process in &left {
                 let signals: &[Signal] = match (killing, self.known.insert(*process)) {
                     (true, _) => &[Signal::KILL],
-                    (false, true) => &ASK_TO_END,
+                    (false, true) => self.ask_to_end,
                     (false, false) => &[],
                 };
                 // What could not be signalled is found again, and reported at the end.
@@ -111,7 +135,8 @@ impl Disposal {
     }
 
     fn members(&self, table: &Table) -> Vec<ProcessId> {
-        let in_session = |process: &Process| process.session == self.root.pid;
+        let owns_session = self.owns_pid(table.get(self.root.pid));
+        let in_session = |process: &Process| owns_session && process.session == self.root.pid;
         let is_ours =
             |process: &&Process| process.id == self.root || in_session(process) || self.known.contains(&process.id);
         let is_spared = |process: &Process| !in_session(process) && ProgramPattern::any_matches(&self.spare, process);
@@ -126,30 +151,35 @@ impl Disposal {
         family.into_iter().filter(|process| !process.zombie).map(|process| process.id).collect()
     }
 
+    /// `holder` is the process that has the root's pid now.
+    fn owns_pid(&self, holder: Option<&Process>) -> bool {
+        holder.map_or(self.was_held, |holder| holder.id == self.root)
+    }
+
     fn is_host(&self, process: &Process) -> bool {
         process.id.pid == std::process::id() as i32
     }
 
     fn token_carriers(&self, table: &Table) -> Vec<i32> {
-        let Some(token) = &self.token else { return Vec::new() };
+        let Some((variable, hash)) = &self.mark else { return Vec::new() };
         // Reading environments is slow. Older processes and other terminals' cannot be this agent's.
-        let host = std::process::id() as i32;
+        let keeper = table.get(self.root.pid).map(|root| root.parent).filter(|parent| *parent > 1 && self.was_held);
         let terminals = table.all().filter(|process| {
-            process.parent == host && process.session == process.id.pid && process.foreground.is_some()
+            Some(process.parent) == keeper && process.session == process.id.pid && process.foreground.is_some()
         });
         let elsewhere: HashSet<ProcessId> =
             table.families(terminals.map(|root| root.id.pid), |_| true).into_iter().map(|process| process.id).collect();
         let candidates =
             table.all().filter(|process| process.id.started >= self.root.started && !elsewhere.contains(&process.id));
-        Table::carrying(
-            &candidates.map(|process| process.id.pid).collect::<Vec<_>>(),
-            &format!("{LAUNCH_TOKEN_VAR}={token}"),
-        )
+        Table::carrying(&candidates.map(|process| process.id.pid).collect::<Vec<_>>(), variable, |value| {
+            token_hash(value) == *hash
+        })
     }
 
     /// Needs no table and no descriptor, and so frees some. The unreaped root keeps its group id from being reused.
     fn end_root_group(&self) {
         rustix::process::Pid::from_raw(self.root.pid)
+            .filter(|_| self.owns_pid(liveness::inspect(self.root.pid).ok().flatten().as_ref()))
             .map(|group| rustix::process::kill_process_group(group, Signal::KILL));
     }
 }

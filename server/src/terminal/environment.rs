@@ -8,11 +8,12 @@ use std::{
 
 use crate::{
     error::{Error, Result},
-    ids::{TerminalId, WorkspaceId},
+    routing::PROCESS_VAR,
     text::quoted,
 };
 
 pub const LAUNCH_TOKEN_VAR: &str = "AGENTHOST_LAUNCH_ID";
+pub const ORIGIN_VAR: &str = "AGENTHOST_ORIGIN_UI_SESSION_ID";
 const SHIMS_VAR: &str = "AGENTHOST_SHIMS";
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
@@ -21,6 +22,8 @@ const TERMINAL_MARKS: &[&str] = &[
     "AGENTHOST_TERMINAL_ID",
     "AGENTHOST_WORKSPACE_ID",
     LAUNCH_TOKEN_VAR,
+    ORIGIN_VAR,
+    PROCESS_VAR,
     SHIMS_VAR,
     "ALACRITTY_*",
     "COLUMNS",
@@ -86,6 +89,8 @@ impl Environment {
         let mut environment = Self(std::env::vars_os().collect());
         environment.set("TERM", "xterm-256color");
         environment.set("COLORTERM", "truecolor");
+        // It names the conversation of whoever started the host.
+        environment.0.remove(OsStr::new("AGENTHOST_SESSION_KEY"));
         environment.drop_foreign_shims();
         environment
     }
@@ -138,11 +143,6 @@ impl Environment {
         let rest = self.search_path().into_iter().filter(|folder| folder != shims);
         self.set_search_path(std::iter::once(shims.to_owned()).chain(rest));
         self.set(SHIMS_VAR, shims);
-    }
-
-    pub fn identify(&mut self, terminal: &TerminalId, workspace: &WorkspaceId) {
-        self.set("AGENTHOST_TERMINAL_ID", terminal.as_str());
-        self.set("AGENTHOST_WORKSPACE_ID", workspace.as_str());
     }
 
     pub fn into_map(self) -> BTreeMap<OsString, OsString> {

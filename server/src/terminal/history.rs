@@ -26,7 +26,7 @@ impl History {
         *self = Self::new(self.max_rows);
     }
 
-    pub fn styled(&self) -> impl DoubleEndedIterator<Item = &str> {
+    pub fn styled(&self) -> impl DoubleEndedIterator<Item = &str> + ExactSizeIterator {
         self.rows.iter().map(AsRef::as_ref)
     }
 

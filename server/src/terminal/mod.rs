@@ -7,12 +7,14 @@ mod modes;
 mod output;
 mod pty;
 mod queries;
+mod saved;
 mod scanner;
 mod screen;
 mod shell;
+mod size;
 mod typing;
 
-use std::{collections::VecDeque, io, os::fd::OwnedFd, time::Instant};
+use std::{collections::VecDeque, io, os::fd::OwnedFd, sync::Arc, time::Instant};
 
 use parking_lot::Mutex;
 use rustix::{io::Errno, termios::LocalModes};
@@ -23,12 +25,13 @@ use tokio::{
 
 pub use self::{
     disposal::{Disposal, DisposalConfig},
-    environment::{Environment, LAUNCH_TOKEN_VAR, Variables},
+    environment::{Environment, LAUNCH_TOKEN_VAR, ORIGIN_VAR, Variables},
     modes::RESET_MODES,
     output::{Chunk, Viewer},
-    pty::{Child, Exit, Size, Spawn, keep_exit_codes},
+    saved::SavedScreen,
     screen::{Marks, View},
     shell::{Job, ShellIntegration},
+    size::Size,
     typing::Typing,
 };
 use self::{output::Backlog, screen::Screen};
@@ -36,6 +39,7 @@ use crate::{
     bindings::ProcessId,
     error::{Error, Result},
     limits::Limits,
+    recovery::{Child, Exit},
 };
 
 /// More than a PTY can hold, so that catching up ends even while a program floods it.
@@ -45,7 +49,6 @@ const CATCH_UP_READS: usize = 64;
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Activity {
     pub reads: u64,
-    pub last_read_at: Option<Instant>,
     pub last_write_at: Option<Instant>,
     pub marks: Marks,
     /// Set after the last output has been read.
@@ -59,7 +62,7 @@ struct Output {
 
 pub struct Terminal {
     pub root: ProcessId,
-    master: AsyncFd<OwnedFd>,
+    master: AsyncFd<Arc<OwnedFd>>,
     /// Held across each read, so that whoever reads keeps the order.
     output: Mutex<Output>,
     /// Input that the PTY had no room for yet.
@@ -74,11 +77,11 @@ pub struct Terminal {
 
 impl Terminal {
     /// Nothing moves until [`Self::pump`] runs.
-    pub async fn open(spec: Spawn, limits: &Limits) -> io::Result<(Self, Child)> {
-        let size = spec.size;
-        let (child, master) = tokio::task::spawn_blocking(move || pty::spawn(&spec)).await??;
-        let terminal = Self {
-            root: child.id,
+    pub fn open(child: &Child, limits: &Limits) -> io::Result<Self> {
+        let master = child.output.clone().ok_or(io::ErrorKind::NotFound)?;
+        let size = Size::of(&master).unwrap_or(Size::DEFAULT);
+        Ok(Self {
+            root: child.id(),
             master: crate::liveness::register(master, Interest::READABLE | Interest::WRITABLE)?,
             output: Mutex::new(Output { screen: Screen::new(size, limits.scrollback_lines), backlog: Backlog::new() }),
             input: Mutex::default(),
@@ -87,8 +90,7 @@ impl Terminal {
             typing: Mutex::default(),
             keyboard: tokio::sync::Mutex::default(),
             activity: watch::Sender::default(),
-        };
-        Ok((terminal, child))
+        })
     }
 
     /// Moves output and input until no process has the PTY open.
@@ -130,7 +132,6 @@ impl Terminal {
         }
         self.activity.send_modify(|activity| {
             activity.reads += 1;
-            activity.last_read_at = Some(Instant::now());
             activity.marks = output.screen.marks();
         });
         Ok(())

@@ -4,7 +4,8 @@ use std::{collections::VecDeque, sync::Arc};
 
 use tokio::sync::watch;
 
-use super::{Activity, Exit, Size, Terminal};
+use super::{Activity, Size, Terminal};
+use crate::recovery::Exit;
 
 /// How far a viewer can fall behind before it gets a redraw instead.
 const BACKLOG_BYTES: usize = 512 << 10;
@@ -14,13 +15,15 @@ const CHUNK_BYTES: usize = 64 << 10;
 #[derive(Debug)]
 pub(super) struct Backlog {
     bytes: Option<VecDeque<u8>>,
-    /// The offset after the last byte. It starts at 1, so that 0 is never a position.
+    /// The offset after the last byte. It is never 0, and starts from the clock, so that an offset from an
+    /// earlier host is not taken for one of this host's.
     end: u64,
 }
 
 impl Backlog {
     pub fn new() -> Self {
-        Self { bytes: None, end: 1 }
+        let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
+        Self { bytes: None, end: 1 + now.as_nanos() as u64 }
     }
 
     pub fn push(&mut self, output: &[u8]) {

@@ -7,9 +7,9 @@ use regex::Regex;
 use super::{
     history::History,
     modes::{Modes, RESET_MODES},
-    pty::Size,
     queries::{Query, split_osc},
     scanner::{Piece, Scanner},
+    size::Size,
 };
 use crate::text::clip;
 
@@ -29,6 +29,7 @@ pub struct Marks {
     /// The exit status of a launched command that a shell follows.
     pub launch_status: Option<i32>,
     pub shim_ran: bool,
+    pub bracketed_paste: bool,
 }
 
 /// What one read led to.
@@ -44,6 +45,8 @@ pub struct Digest {
 pub struct View {
     pub text: String,
     pub title: String,
+    /// A host that crashed may have read a later title than this one.
+    pub title_in_doubt: bool,
     pub bracketed_paste: bool,
 }
 
@@ -57,6 +60,7 @@ struct Display {
     history: History,
     modes: Modes,
     title: String,
+    title_in_doubt: bool,
     marks: Marks,
     digest: Digest,
     /// How much of the digest the emulator has seen.
@@ -71,6 +75,7 @@ impl Screen {
             history: History::new(scrollback_lines),
             modes: Modes::default(),
             title: String::new(),
+            title_in_doubt: false,
             marks: Marks::default(),
             digest: Digest::default(),
             fed: 0,
@@ -100,7 +105,7 @@ impl Screen {
     }
 
     pub fn marks(&self) -> Marks {
-        self.display.marks
+        Marks { bracketed_paste: self.display.emulator.bracketed_paste_mode(), ..self.display.marks }
     }
 
     pub fn view(&self, scrollback_lines: usize) -> View {
@@ -115,12 +120,24 @@ impl Screen {
         View {
             text: lines.join("\n").trim_end().to_owned(),
             title: self.display.title.clone(),
+            title_in_doubt: self.display.title_in_doubt,
             bracketed_paste: emulator.bracketed_paste_mode(),
         }
     }
 
     /// Output that brings a viewer of the same size to this state, from any other.
     pub fn redraw(&self) -> String {
+        self.redraw_with(usize::MAX)
+    }
+
+    /// Takes over from an earlier host's [`Self::redraw_with`].
+    pub fn restore(&mut self, redraw: &str, launch_status: Option<i32>, title_in_doubt: bool) {
+        self.feed(redraw.as_bytes());
+        self.display.marks = Marks { launch_status, shim_ran: true, ..Marks::default() };
+        self.display.title_in_doubt = title_in_doubt;
+    }
+
+    pub fn redraw_with(&self, scrollback_lines: usize) -> String {
         // The emulator restores the cursor by a sequence that few real terminals know.
         static CURSOR_REPORT: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r"\x901\$t([0-9]+);([0-9]+);[^\x9c]*\x9c").expect("a valid pattern"));
@@ -128,7 +145,7 @@ impl Screen {
         static STYLE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\x1b\[[0-9;:]*m").expect("a valid pattern"));
         let Display { emulator, history, modes, title, .. } = &self.display;
         let mut out = format!("\x1b[?1049l{RESET_MODES}\x1b[H\x1b[2J");
-        let mut rows = history.styled().peekable();
+        let mut rows = history.styled().rev().take(scrollback_lines).rev().peekable();
         if rows.peek().is_some() {
             out.extend(rows);
             if !out.ends_with('\n') {
@@ -205,7 +222,9 @@ impl Display {
     fn osc(&mut self, sequence: &str, osc: &str) {
         let (code, rest) = osc.split_once(';').unwrap_or((osc, ""));
         match (code, rest.split_once(';').unwrap_or((rest, ""))) {
-            ("0" | "2", _) => self.title = clip(rest, MAX_TITLE).replace(char::is_control, ""),
+            ("0" | "2", _) => {
+                (self.title, self.title_in_doubt) = (clip(rest, MAX_TITLE).replace(char::is_control, ""), false)
+            }
             ("133", ("D", _)) => self.marks.commands_ended += 1,
             (PRIVATE_OSC, ("exit", status)) => self.marks.launch_status = status.parse().ok(),
             (PRIVATE_OSC, ("shim", _)) => self.marks.shim_ran = true,

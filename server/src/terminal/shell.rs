@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::{Environment, RESET_MODES};
-use crate::{files::write_atomically, ids::SessionId, text::shell_word};
+use crate::{files::refresh, ids::SessionId, text::shell_word};
 
 const SH: &str = "/bin/sh";
 const SCRIPTS: [(&str, &str); 4] = [
@@ -40,9 +40,7 @@ impl ShellIntegration {
     }
 
     pub fn write_scripts(&self) -> io::Result<()> {
-        SCRIPTS
-            .iter()
-            .try_for_each(|(name, script)| write_atomically(&self.folder.join(name), script.as_bytes(), 0o600))
+        SCRIPTS.iter().try_for_each(|(name, script)| refresh(&self.folder.join(name), script.as_bytes(), 0o600))
     }
 
     /// The program and its arguments.

@@ -2,9 +2,12 @@
 
 use std::{collections::VecDeque, sync::Arc, time::Instant};
 
+use serde::{Deserialize, Serialize};
+
 use super::{
     Ledger, Turn,
     outcome::{Reader, Reading},
+    saved::IN_DOUBT,
     text::Prompt,
 };
 use crate::{
@@ -23,10 +26,13 @@ pub(super) struct Pending {
     pub expires_at: Option<Instant>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(super) enum Phase {
     /// The text is in the box, and the agent has not confirmed it.
     Unconfirmed,
+    /// The same, or less, but a host that then crashed was typing it.
+    InDoubt,
     /// A command has had its Enter. No hook will confirm it.
     Command,
     Running,
@@ -54,7 +60,8 @@ impl Active {
 }
 
 /// Text that may sit in the input box though nobody just typed it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(super) enum Leftover {
     Ours,
     /// Some agents put a prompt back when its turn is interrupted.
@@ -93,6 +100,17 @@ impl Lane {
         let phase = Phase::Unconfirmed;
         self.active = Some(Active { pending: pending.clone(), phase, reader, cancelled: false, interrupt_due: false });
         Some(pending)
+    }
+
+    /// Puts the active prompt back, before any of it has been typed.
+    pub(super) fn deactivate(&mut self, ledger: &mut Ledger) {
+        match self.active.take_if(|active| active.phase == Phase::Unconfirmed) {
+            Some(active) if active.cancelled => {
+                ledger.end(&active.pending.turn, TurnStatus::NotDelivered, "", CANCELLED)
+            }
+            Some(active) => self.queue.push_front(active.pending),
+            None => {}
+        }
     }
 
     /// For a command that is about to get its Enter. Returns whether its turn is still open.
@@ -140,7 +158,7 @@ impl Lane {
                 self.leftover = None;
                 if let Some(active) = active
                     && (active.phase == Phase::Command
-                        || active.phase == Phase::Unconfirmed
+                        || matches!(active.phase, Phase::Unconfirmed | Phase::InDoubt)
                             && text.as_ref().is_none_or(|text| active.pending.prompt.resembles(text)))
                 {
                     active.phase = Phase::Running;
@@ -211,6 +229,7 @@ impl Lane {
         let (status, detail) = match self.active.as_ref().map(|active| &active.phase) {
             // A turn that is over keeps its outcome, whatever becomes of the agent.
             None | Some(Phase::Ending) => return,
+            Some(Phase::InDoubt) => (TurnStatus::Unknown, IN_DOUBT.into()),
             Some(Phase::Unconfirmed) => (TurnStatus::NotDelivered, undelivered),
             Some(Phase::Command | Phase::Running) => {
                 (TurnStatus::AgentExited, format!("The turn did not finish: {cause}."))

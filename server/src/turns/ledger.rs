@@ -1,12 +1,15 @@
 //! Every turn that a caller can still ask about.
 
 use std::{
-    collections::{HashMap, VecDeque},
-    sync::Arc,
+    collections::{HashMap, HashSet, VecDeque},
+    ops::Deref,
+    sync::{Arc, OnceLock},
     time::{Duration, SystemTime},
 };
 
 use tokio::sync::watch;
+
+use serde::{Deserialize, Serialize};
 
 use crate::{
     bindings::TurnStatus,
@@ -18,7 +21,7 @@ use crate::{
 
 const KEPT_FOR: Duration = Duration::from_secs(24 * 3600);
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Progress {
     pub status: TurnStatus,
     pub reply: Arc<str>,
@@ -26,14 +29,30 @@ pub struct Progress {
     pub question_id: Option<String>,
 }
 
-#[derive(Debug)]
-pub struct Turn {
+/// What never changes about a turn.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct TurnFacts {
     pub id: TurnId,
     pub terminal: TerminalId,
     workspace: WorkspaceId,
     request: Option<RequestId>,
     fingerprint: u64,
+    pub(super) order: u64,
+}
+
+#[derive(Debug)]
+pub struct Turn {
+    pub(super) facts: Arc<TurnFacts>,
+    pub(super) ended_at: OnceLock<SystemTime>,
     progress: watch::Sender<Progress>,
+}
+
+impl Deref for Turn {
+    type Target = TurnFacts;
+
+    fn deref(&self) -> &TurnFacts {
+        &self.facts
+    }
 }
 
 impl Turn {
@@ -70,6 +89,9 @@ pub struct Ledger {
     /// Oldest first.
     ended: VecDeque<(SystemTime, Arc<Turn>)>,
     reply_bytes: usize,
+    begun: u64,
+    /// The turns that the checkpoint has not heard the latest of.
+    pub changed: HashSet<TurnId>,
 }
 
 impl Ledger {
@@ -81,6 +103,8 @@ impl Ledger {
             terminals: HashMap::new(),
             ended: VecDeque::new(),
             reply_bytes: 0,
+            begun: 0,
+            changed: HashSet::new(),
         }
     }
 
@@ -118,19 +142,19 @@ impl Ledger {
         request: Option<RequestId>,
         fingerprint: u64,
     ) -> Arc<Turn> {
+        let (id, terminal, workspace) = (TurnId::generate(), terminal.clone(), workspace.clone());
+        self.changed.insert(id.clone());
+        self.enter(Arc::new(TurnFacts { id, terminal, workspace, request, fingerprint, order: self.begun + 1 }))
+    }
+
+    pub(super) fn enter(&mut self, facts: Arc<TurnFacts>) -> Arc<Turn> {
         let progress =
             Progress { status: TurnStatus::Queued, reply: "".into(), detail: String::new(), question_id: None };
-        let turn = Arc::new(Turn {
-            id: TurnId::generate(),
-            terminal: terminal.clone(),
-            workspace: workspace.clone(),
-            request,
-            fingerprint,
-            progress: watch::Sender::new(progress),
-        });
+        let turn = Arc::new(Turn { facts, ended_at: OnceLock::new(), progress: watch::Sender::new(progress) });
+        self.begun = self.begun.max(turn.order);
         self.turns.insert(turn.id.clone(), turn.clone());
-        self.requests.extend(turn.request.clone().map(|request| ((workspace.clone(), request), turn.clone())));
-        self.terminals.entry(terminal.clone()).or_insert_with(|| (workspace.clone(), 0)).1 += 1;
+        self.requests.extend(turn.request.clone().map(|request| ((turn.workspace.clone(), request), turn.clone())));
+        self.terminals.entry(turn.terminal.clone()).or_insert_with(|| (turn.workspace.clone(), 0)).1 += 1;
         turn
     }
 
@@ -138,10 +162,11 @@ impl Ledger {
         self.end_at(SystemTime::now(), turn, status, reply, detail);
     }
 
-    fn end_at(&mut self, now: SystemTime, turn: &Arc<Turn>, status: TurnStatus, reply: &str, detail: &str) {
-        if turn.progress.borrow().status.is_final() {
+    pub(super) fn end_at(&mut self, now: SystemTime, turn: &Arc<Turn>, status: TurnStatus, reply: &str, detail: &str) {
+        if turn.ended_at.set(now).is_err() {
             return;
         }
+        self.changed.insert(turn.id.clone());
         turn.progress.send_replace(Progress {
             status,
             reply: reply.into(),
@@ -167,6 +192,7 @@ impl Ledger {
     fn forget(&mut self, turn: &Turn) {
         self.reply_bytes -= turn.progress.borrow().reply.len();
         self.turns.remove(&turn.id);
+        self.changed.insert(turn.id.clone());
         if let Some(request) = &turn.request {
             self.requests.remove(&(turn.workspace.clone(), request.clone()));
         }

@@ -7,6 +7,7 @@ mod lane;
 mod ledger;
 mod outcome;
 mod rules;
+mod saved;
 mod text;
 
 use std::{
@@ -20,6 +21,7 @@ pub use self::{
     lane::Lane,
     ledger::{Ledger, Progress, Turn},
     rules::RuleWatch,
+    saved::{SavedLane, TurnRecord},
 };
 use self::{lane::Pending, text::Prompt};
 use crate::{

@@ -37,6 +37,11 @@ impl Reader {
         Some(Self { agent: agent.clone(), known })
     }
 
+    /// For a turn that an earlier host began.
+    pub fn from_start(agent: &Arc<Agent>) -> Option<Self> {
+        agent.spec.transcript.as_ref().map(|_| Self { agent: agent.clone(), known: None })
+    }
+
     pub fn adds_to(&self, end: &TurnEnd) -> bool {
         let tells_reasons = self.agent.spec.transcript.as_ref().is_some_and(|lines| !lines.failure.text.is_empty());
         end.status == TurnStatus::Completed && end.reply.is_none() || end.status == TurnStatus::Failed && tells_reasons

@@ -1,5 +1,7 @@
 //! A prompt as text that no terminal or agent can take for anything else.
 
+use serde::{Deserialize, Serialize};
+
 use crate::catalog::Input;
 
 /// How much of a prompt must reappear in an agent's version of it.
@@ -10,7 +12,7 @@ pub const PASTE_END: &str = "\x1b[201~";
 /// The kernel cuts a longer line.
 const MAX_BUFFERED_LINE: usize = if cfg!(target_os = "macos") { 1023 } else { 4095 };
 
-#[derive(Debug)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Prompt {
     text: String,
     as_command: bool,

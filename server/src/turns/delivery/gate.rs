@@ -44,7 +44,7 @@ impl Host {
         }
         // Later on, the words of a start-up screen may just be part of the conversation.
         let blocked = bound.binding.turns_finished == 0 && agent.blocker(view).is_some();
-        (blocked || !agent.spec.input.ready.holds(view))
+        (blocked || !agent.spec.input.ready.may_hold(view))
             .then_some("The agent's input box is not ready, or a dialog covers it.")
     }
 
@@ -73,6 +73,7 @@ impl Driver {
                 Some(Shut { why, retry_at: Some(now + JOB_INTERVAL) })
             }
             Some(why) => shut(why),
+            None if scene.host_is_ending => shut("The host is restarting."),
             None if scene.launching => shut("The agent is still starting."),
             None if self.terminal.typing.lock().typed.draft > 0 => shut(DRAFT),
             None if scene.leftover.is_some() && scene.agent.spec.input.empty_box.is_some() => {

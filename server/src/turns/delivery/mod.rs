@@ -41,6 +41,7 @@ struct Scene {
     bound: Bound,
     agent: Arc<Agent>,
     launching: bool,
+    host_is_ending: bool,
     phase_since: Instant,
     leftover: Option<Leftover>,
 }
@@ -48,8 +49,10 @@ struct Scene {
 impl Host {
     /// Runs while the terminal has prompts.
     pub(super) async fn drive(self: Arc<Self>, hosted: Arc<Hosted>) {
+        self.recovered.wait().await;
         let Ok(terminal) = hosted.wait_open().await else { return };
         let mut driver = Driver { pulse: Pulse::of(&terminal), host: self, hosted, terminal };
+        driver.resolve_doubt().await;
         loop {
             driver.follow_turn().await;
             let Some(scene) = driver.next_scene() else { break };
@@ -86,6 +89,7 @@ impl Driver {
             agent: self.host.catalog.agent(&bound.binding.agent).ok()?.clone(),
             bound,
             launching: entry.launching,
+            host_is_ending: state.ending.is_some(),
             phase_since: entry.phase_since,
             leftover: entry.lane.leftover,
         })
@@ -126,7 +130,12 @@ impl Driver {
             return self.settle_leftover(leftover, &scene).await;
         }
         if let Some(pending) = self.take_head(&scene) {
-            self.submit(&pending, &scene, &view, keyboard).await;
+            // Once this is saved, no later host sends the prompt again.
+            self.host.saved().await;
+            match self.phase() == Some(Phase::Unconfirmed) && self.is_still_safe(&scene) {
+                true => self.submit(&pending, &scene, &view, keyboard).await,
+                false => _ = self.with_lane(Lane::deactivate),
+            }
         }
     }
 
@@ -136,6 +145,7 @@ impl Driver {
         let state = &mut *self.host.lock();
         state.bindings.bound(&self.hosted.id).filter(|now| now.binding == scene.bound.binding)?;
         let pending = state.terminals.get_mut(&self.hosted.id)?.lane.activate(reader)?;
+        state.unsaved.terminals.insert(self.hosted.id.clone());
         pending.turn.update(TurnStatus::Queued, TYPING, None);
         Some(pending)
     }

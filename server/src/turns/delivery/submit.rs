@@ -12,6 +12,7 @@ use crate::{
     turns::{
         keys::until_shown,
         lane::{CANCELLED, Leftover, Pending, Phase},
+        saved::{CONFIRMATION_PATIENCE, IN_DOUBT},
         text::{PASTE_END, paste},
     },
 };
@@ -70,6 +71,24 @@ impl Driver {
             tokio::time::sleep(input.enter_delay).await;
         }
         if self.is_cancelled() { Err(CANCELLED) } else { Ok(()) }
+    }
+
+    /// Gives the agent a moment to confirm a prompt that an earlier host was typing. No key is pressed for it.
+    pub(super) async fn resolve_doubt(&mut self) {
+        let deadline = Instant::now() + CONFIRMATION_PATIENCE;
+        while self.phase() == Some(Phase::InDoubt) && Instant::now() < deadline {
+            self.wait(Some(deadline)).await;
+        }
+        if self.phase() != Some(Phase::InDoubt) {
+            return;
+        }
+        // The crash may have cut the paste short, and an open one would swallow every later key.
+        if self.terminal.view(0).bracketed_paste
+            && self.scene().is_some_and(|scene| self.host.is_in_front(&scene.bound, &self.terminal))
+        {
+            self.terminal.write(PASTE_END.as_bytes()).ok();
+        }
+        self.end_if(Phase::InDoubt, &TurnEnd { status: TurnStatus::Unknown, reply: None, detail: IN_DOUBT.into() });
     }
 
     fn is_cancelled(&self) -> bool {
@@ -155,5 +174,6 @@ impl Driver {
                 lane.end_active(end, ledger);
             }
         });
+        self.host.lock().unsaved.terminals.insert(self.hosted.id.clone());
     }
 }

@@ -51,7 +51,13 @@ impl Rig {
             ledger: Ledger::new(Limits::default()),
             turns: Vec::new(),
         };
-        let facts = TerminalFacts { workspace: rig.workspace.clone(), external: false, cwd: None, authority: None };
+        let facts = TerminalFacts {
+            workspace: rig.workspace.clone(),
+            external: false,
+            cwd: None,
+            owner: None,
+            authority: None,
+        };
         rig.bindings.open(rig.terminal.clone(), facts);
         [Join("first")].iter().chain(steps).for_each(|step| rig.take(*step));
         rig

@@ -1,0 +1,114 @@
+//! One connection to a keeper.
+
+use std::{
+    fs, io,
+    os::{
+        fd::{AsFd, OwnedFd},
+        unix::{net::UnixStream, process::CommandExt},
+    },
+    path::Path,
+    process::{Command, Stdio},
+    sync::Arc,
+    time::Duration,
+};
+
+use prost::Message;
+use rustix::{
+    event::{PollFd, PollFlags, Timespec, poll},
+    process::{Pid, WaitOptions},
+};
+
+use super::{
+    Child,
+    protocol::{Greeting, Held, Order, Reply, Request, SOCKET, VERSION, WILL, Will, receive, send},
+    spawn::in_own_session,
+};
+use crate::{bindings::ProcessId, liveness};
+
+const GREETING_PATIENCE: Duration = Duration::from_secs(20);
+
+pub(super) struct Link {
+    stream: UnixStream,
+    pub process: ProcessId,
+}
+
+impl Link {
+    /// `None` when no keeper runs in this folder.
+    pub fn connect(state_dir: &Path) -> io::Result<Option<(Self, Vec<Child>)>> {
+        use io::ErrorKind::*;
+        match dial(state_dir).and_then(Self::greet) {
+            Err(error) if matches!(error.kind(), NotFound | ConnectionRefused | ConnectionReset | UnexpectedEof) => {
+                Ok(None)
+            }
+            greeted => greeted.map(Some),
+        }
+    }
+
+    pub fn start(state_dir: &Path, bin: &Path) -> io::Result<Self> {
+        let (ours, theirs) = UnixStream::pair()?;
+        // The file may have been replaced or removed since this host started.
+        let mut command = Command::new(if bin.exists() { bin } else { Path::new("/proc/self/exe") });
+        command.arg0(bin).arg("keeper").current_dir(state_dir).env_clear();
+        command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null());
+        in_own_session(&mut command, false).spawn()?;
+        drop(command);
+        Ok(Self::greet(ours)?.0)
+    }
+
+    fn greet(stream: UnixStream) -> io::Result<(Self, Vec<Child>)> {
+        stream.set_read_timeout(Some(GREETING_PATIENCE))?;
+        let (Greeting { version, pid, held }, _) = receive(&stream)?;
+        if version > VERSION {
+            return Err(io::Error::other(format!(
+                "the keeper (pid {pid}) is of a newer agenthost, with protocol {version}"
+            )));
+        }
+        let take = |_| match receive(&stream)? {
+            (Reply { held: Some(held), .. }, Some(output)) => Ok(Child { held, output: Some(Arc::new(output)) }),
+            _ => Err(io::Error::from_raw_os_error(libc::EMFILE)),
+        };
+        let children = (0..held).map(take).collect::<io::Result<_>>()?;
+        stream.set_read_timeout(None)?;
+        let process =
+            liveness::inspect(pid)?.ok_or_else(|| io::Error::other("the keeper runs in another pid namespace"))?.id;
+        Ok((Self { stream, process }, children))
+    }
+
+    pub fn order(&self, order: Order, fd: Option<&OwnedFd>) -> io::Result<(Option<Held>, Option<OwnedFd>)> {
+        send(&self.stream, &Request { order: Some(order) }, fd.map(AsFd::as_fd))?;
+        match receive(&self.stream)? {
+            (Reply { held, errno: 0 }, fd) => Ok((held, fd)),
+            (Reply { errno, .. }, _) => Err(io::Error::from_raw_os_error(errno)),
+        }
+    }
+
+    /// A keeper never speaks unasked, so anything to read is its end.
+    pub fn is_broken(&self) -> bool {
+        poll(&mut [PollFd::new(&self.stream, PollFlags::IN)], Some(&Timespec::default())).is_ok_and(|ready| ready > 0)
+    }
+}
+
+fn dial(state_dir: &Path) -> io::Result<UnixStream> {
+    let socket = state_dir.join(SOCKET);
+    socket.symlink_metadata()?;
+    if std::os::unix::net::SocketAddr::from_pathname(&socket).is_ok() {
+        return UnixStream::connect(socket);
+    }
+    // The path is too long for a socket address, but a link to it need not be.
+    let folder = tempfile::tempdir_in("/tmp")?;
+    std::os::unix::fs::symlink(socket, folder.path().join(SOCKET))?;
+    UnixStream::connect(folder.path().join(SOCKET))
+}
+
+pub(super) fn read_will(state_dir: &Path) -> Vec<Child> {
+    let will = fs::read(state_dir.join(WILL)).ok().and_then(|bytes| Will::decode(&*bytes).ok()).unwrap_or_default();
+    let ended = |held: Held| Held { exit: held.exit.or(Some(super::Exit::UNKNOWN)), ..held };
+    will.ended.into_iter().map(|held| Child { held: ended(held), output: None }).collect()
+}
+
+/// For a keeper that this process started. Any other is not ours to reap, and the call fails.
+pub(super) fn reap(keeper: ProcessId) {
+    if liveness::inspect(keeper.pid).ok().flatten().is_some_and(|process| process.id == keeper) {
+        rustix::process::waitpid(Pid::from_raw(keeper.pid), WaitOptions::NOHANG).ok();
+    }
+}

@@ -1,0 +1,176 @@
+//! The keeper itself: the parent of every hosted process. It parses no output and knows no agent.
+
+use std::{
+    collections::HashMap,
+    fs, io,
+    os::{
+        fd::{AsFd, OwnedFd},
+        unix::{
+            fs::PermissionsExt,
+            net::{UnixListener, UnixStream},
+        },
+    },
+    path::Path,
+};
+
+use prost::Message;
+use rustix::{
+    event::{PollFd, PollFlags, Timespec, poll},
+    io::retry_on_intr,
+    process::{Pid, Signal, WaitId, WaitIdOptions},
+};
+
+use super::{
+    protocol::{Exit, Greeting, Held, Order, Reply, Request, SOCKET, Spawn, VERSION, WILL, Will, receive, send},
+    spawn,
+};
+use crate::{files::write_atomically, liveness, recovery::Tape};
+
+/// How often to look at processes that live on with their output closed, while there is no host.
+const SILENT_CHECK: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
+
+struct Ward {
+    held: Held,
+    output: OwnedFd,
+}
+
+#[derive(Default)]
+struct Keeper {
+    wards: HashMap<String, Ward>,
+}
+
+/// Runs in the state folder, with its first host on standard input, until it has neither a host nor a process.
+pub fn keep() -> io::Result<()> {
+    liveness::raise_open_file_limit();
+    liveness::survive_file_size_limit();
+    let mut host = Some(UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?));
+    rustix::stdio::dup2_stdin(fs::File::open("/dev/null")?)?;
+    fs::remove_file(SOCKET).ok();
+    // On a full disk it can still serve the host that it has.
+    let listener = UnixListener::bind(SOCKET).ok();
+    fs::set_permissions(SOCKET, fs::Permissions::from_mode(0o600)).ok();
+    let mut keeper = Keeper::default();
+    while let Some(attached) = host {
+        keeper.serve(&attached).ok();
+        drop(attached);
+        host = keeper.drain_until_host(listener.as_ref());
+    }
+    keeper.leave_will().ok();
+    fs::remove_file(SOCKET)
+}
+
+impl Keeper {
+    /// Returns when the host has gone. Until then the output is the host's to read.
+    fn serve(&mut self, host: &UnixStream) -> io::Result<()> {
+        send(
+            host,
+            &Greeting { version: VERSION, pid: std::process::id() as i32, held: self.wards.len() as u32 },
+            None,
+        )?;
+        for ward in self.wards.values() {
+            send(host, &Reply { held: Some(ward.report()), errno: 0 }, Some(ward.output.as_fd()))?;
+        }
+        loop {
+            let (Request { order }, fd) = receive(host)?;
+            let spawns = matches!(order, Some(Order::Spawn(_)));
+            match self.obey(order, fd) {
+                Ok(ward) => {
+                    let output = ward.filter(|_| spawns).map(|ward| ward.output.as_fd());
+                    send(host, &Reply { held: ward.map(Ward::report), errno: 0 }, output)?;
+                }
+                Err(error) => {
+                    send(host, &Reply { held: None, errno: error.raw_os_error().unwrap_or(libc::EINVAL) }, None)?
+                }
+            }
+        }
+    }
+
+    fn obey(&mut self, order: Option<Order>, fd: Option<OwnedFd>) -> io::Result<Option<&Ward>> {
+        let ward = match order.ok_or(io::Error::from_raw_os_error(libc::ENOSYS))? {
+            Order::Spawn(spec) => Ward::spawn(spec)?,
+            Order::Hold(held) => Ward { held, output: fd.ok_or(io::Error::from_raw_os_error(libc::EMFILE))? },
+            Order::Look(name) => return Ok(self.wards.get(&name)),
+            Order::Release(name) => {
+                self.wards.remove(&name).inspect(|ward| ward.reap());
+                return Ok(None);
+            }
+        };
+        Ok(Some(self.wards.entry(ward.held.name.clone()).insert_entry(ward).into_mut()))
+    }
+
+    /// Keeps every process from stalling on its output. `None` once none is left.
+    fn drain_until_host(&self, listener: Option<&UnixListener>) -> Option<UnixStream> {
+        let tape = |ward: &Ward| Tape::open(Path::new("."), &ward.held.name, ward.held.tape_bytes);
+        let mut open: Vec<(&Ward, Tape)> = self.wards.values().map(|ward| (ward, tape(ward))).collect();
+        let mut buffer = vec![0; Tape::CHUNK];
+        while !open.is_empty() || self.wards.values().any(Ward::is_alive) {
+            let outputs = open.iter().map(|(ward, _)| ward.output.as_fd());
+            let mut fds: Vec<PollFd> = outputs
+                .chain(listener.map(AsFd::as_fd))
+                .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN))
+                .collect();
+            poll(&mut fds, open.is_empty().then_some(&SILENT_CHECK)).ok();
+            let mut ready = fds.iter().map(|fd| !fd.revents().is_empty()).collect::<Vec<_>>().into_iter();
+            open.retain_mut(|(ward, tape)| {
+                ready.next() != Some(true)
+                    || tape
+                        .absorb(ward.output.as_fd(), &mut buffer)
+                        .map_or_else(|error| error.kind() == io::ErrorKind::WouldBlock, |len| len > 0)
+            });
+            if let Some(Ok((host, _))) = listener.filter(|_| ready.next() == Some(true)).map(UnixListener::accept) {
+                return Some(host);
+            }
+        }
+        None
+    }
+
+    fn leave_will(&self) -> io::Result<()> {
+        if self.wards.is_empty() {
+            return Ok(());
+        }
+        let mut ended = fs::read(WILL).ok().and_then(|earlier| Will::decode(&*earlier).ok()).unwrap_or_default().ended;
+        ended.extend(self.wards.values().map(Ward::report));
+        write_atomically(Path::new(WILL), &Will { version: VERSION, ended }.encode_to_vec(), 0o600)
+    }
+}
+
+impl Ward {
+    fn spawn(spec: Spawn) -> io::Result<Self> {
+        let (pid, output) = spawn::spawn(&spec)?;
+        let mut ward = Self { held: Held { pid, ..spec.held }, output };
+        // Unidentified, it could never be disposed safely.
+        let process = liveness::inspect(pid).inspect_err(|_| ward.reap())?;
+        ward.held.started = process.map_or(0, |process| process.id.started);
+        Ok(ward)
+    }
+
+    fn is_alive(&self) -> bool {
+        !matches!(liveness::inspect_live(self.held.process()), Ok(None))
+    }
+
+    /// The process stays unreaped, so its pid, which is also its session's id, cannot be reused.
+    fn report(&self) -> Held {
+        Held { exit: self.wait(WaitIdOptions::NOWAIT | WaitIdOptions::NOHANG).ok().flatten(), ..self.held.clone() }
+    }
+
+    fn reap(&self) {
+        // No exit and no error: it is our own child and still runs, so the pid is still its own.
+        if matches!(self.wait(WaitIdOptions::NOHANG), Ok(None)) {
+            Pid::from_raw(self.held.pid).map(|group| rustix::process::kill_process_group(group, Signal::KILL));
+            self.wait(WaitIdOptions::empty()).ok();
+        }
+    }
+
+    fn wait(&self, options: WaitIdOptions) -> io::Result<Option<Exit>> {
+        // A process that another keeper started may since have lost its pid to a child of this one.
+        let is_other = |process: liveness::Process| self.held.started != 0 && process.id != self.held.process();
+        let pid = Pid::from_raw(self.held.pid.max(0))
+            .filter(|_| !liveness::inspect(self.held.pid).ok().flatten().is_some_and(is_other));
+        let target = WaitId::Pid(pid.ok_or(io::ErrorKind::NotFound)?);
+        let status = retry_on_intr(|| rustix::process::waitid(target.clone(), WaitIdOptions::EXITED | options))?;
+        Ok(status.map(|status| Exit {
+            code: status.exit_status().unwrap_or(0),
+            signal: status.terminating_signal().unwrap_or(0),
+        }))
+    }
+}

@@ -1,0 +1,186 @@
+//! What a host and a keeper say to each other: protobuf messages, each behind its length.
+//!
+//! A keeper outlives upgrades, so fields may be added here but never changed. It speaks first, with a
+//! [`Greeting`] and then one [`Reply`] for each process that it holds. After that it only answers.
+
+use std::{
+    io::{self, IoSlice, IoSliceMut, Read, Write},
+    mem::MaybeUninit,
+    os::{
+        fd::{BorrowedFd, OwnedFd},
+        unix::net::UnixStream,
+    },
+};
+
+use prost::{Message, Oneof};
+use rustix::{
+    io::{FdFlags, retry_on_intr},
+    net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags},
+};
+use serde::{Deserialize, Serialize};
+
+use crate::bindings::ProcessId;
+
+pub const VERSION: u32 = 1;
+pub const SOCKET: &str = "keeper.sock";
+/// Where a keeper with nothing left to hold writes the exit codes that no host has heard.
+pub const WILL: &str = "keeper.exits";
+const MAX_MESSAGE: usize = 64 << 20;
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Greeting {
+    #[prost(uint32, tag = "1")]
+    pub version: u32,
+    #[prost(int32, tag = "2")]
+    pub pid: i32,
+    /// How many replies follow.
+    #[prost(uint32, tag = "3")]
+    pub held: u32,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Request {
+    #[prost(oneof = "Order", tags = "1, 2, 3, 4")]
+    pub order: Option<Order>,
+}
+
+#[derive(Clone, PartialEq, Oneof)]
+pub enum Order {
+    /// Answered with the process and its descriptor.
+    #[prost(message, tag = "1")]
+    Spawn(Spawn),
+    /// Takes over the descriptor that comes with it, after another keeper died.
+    #[prost(message, tag = "2")]
+    Hold(Held),
+    /// Answered with the process of this name, and its exit if known.
+    #[prost(string, tag = "3")]
+    Look(String),
+    /// Reaps the process of this name, which frees its pid, and forgets it.
+    #[prost(string, tag = "4")]
+    Release(String),
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Spawn {
+    /// Its name, label and tape size.
+    #[prost(message, required, tag = "1")]
+    pub held: Held,
+    #[prost(bytes = "vec", repeated, tag = "2")]
+    pub words: Vec<Vec<u8>>,
+    #[prost(bytes = "vec", tag = "3")]
+    pub cwd: Vec<u8>,
+    #[prost(message, repeated, tag = "4")]
+    pub env: Vec<Variable>,
+    /// 0 asks for a pipe instead of a PTY.
+    #[prost(uint32, tag = "5")]
+    pub cols: u32,
+    #[prost(uint32, tag = "6")]
+    pub rows: u32,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Variable {
+    #[prost(bytes = "vec", tag = "1")]
+    pub name: Vec<u8>,
+    #[prost(bytes = "vec", tag = "2")]
+    pub value: Vec<u8>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Held {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    /// The host's own note on it, which the keeper never reads.
+    #[prost(bytes = "vec", tag = "2")]
+    pub label: Vec<u8>,
+    /// How much of its output to keep while no host reads it.
+    #[prost(uint64, tag = "3")]
+    pub tape_bytes: u64,
+    #[prost(int32, tag = "4")]
+    pub pid: i32,
+    #[prost(uint64, tag = "5")]
+    pub started: u64,
+    #[prost(message, optional, tag = "6")]
+    pub exit: Option<Exit>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Message, Serialize, Deserialize)]
+pub struct Exit {
+    #[prost(int32, tag = "1")]
+    pub code: i32,
+    #[prost(int32, tag = "2")]
+    pub signal: i32,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Reply {
+    #[prost(message, optional, tag = "1")]
+    pub held: Option<Held>,
+    /// The OS's error number, if the order failed.
+    #[prost(int32, tag = "2")]
+    pub errno: i32,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Will {
+    #[prost(uint32, tag = "1")]
+    pub version: u32,
+    #[prost(message, repeated, tag = "2")]
+    pub ended: Vec<Held>,
+}
+
+impl Held {
+    pub fn process(&self) -> ProcessId {
+        ProcessId { pid: self.pid, started: self.started }
+    }
+}
+
+impl Exit {
+    /// Only a parent hears an exit code, so it is lost with the keeper that started the process.
+    pub const UNKNOWN: Self = Self { code: -1, signal: 0 };
+}
+
+impl std::fmt::Display for Exit {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match (self.code, self.signal) {
+            (-1, _) => write!(f, "an unknown exit code"),
+            (code, 0) => write!(f, "exit code {code}"),
+            (_, signal) => write!(f, "signal {signal}"),
+        }
+    }
+}
+
+pub fn send(mut stream: &UnixStream, message: &impl Message, fd: Option<BorrowedFd<'_>>) -> io::Result<()> {
+    let mut bytes = (message.encoded_len() as u32).to_be_bytes().to_vec();
+    message.encode(&mut bytes)?;
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    if fd.is_some() {
+        control.push(SendAncillaryMessage::ScmRights(fd.as_slice()));
+    }
+    let sent =
+        retry_on_intr(|| rustix::net::sendmsg(stream, &[IoSlice::new(&bytes)], &mut control, SendFlags::empty()))?;
+    stream.write_all(&bytes[sent..])
+}
+
+/// A descriptor that was sent is missing when this process has no room for it.
+pub fn receive<M: Message + Default>(mut stream: &UnixStream) -> io::Result<(M, Option<OwnedFd>)> {
+    let (mut header, mut space) = ([0; 4], [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))]);
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    let got = retry_on_intr(|| {
+        rustix::net::recvmsg(stream, &mut [IoSliceMut::new(&mut header)], &mut control, RecvFlags::empty())
+    })?;
+    let fd = control.drain().find_map(|message| match message {
+        RecvAncillaryMessage::ScmRights(mut fds) => fds.next(),
+        _ => None,
+    });
+    fd.iter().try_for_each(|fd| rustix::io::fcntl_setfd(fd, FdFlags::CLOEXEC))?;
+    stream.read_exact(&mut header[got.bytes..])?;
+    let len = u32::from_be_bytes(header) as usize;
+    if len > MAX_MESSAGE {
+        return Err(io::ErrorKind::InvalidData.into());
+    }
+    let mut body = vec![0; len];
+    stream.read_exact(&mut body)?;
+    Ok((M::decode(&*body)?, fd))
+}

@@ -1,0 +1,182 @@
+//! One UI session's events, within bounds. Output gives way first, and never to the cost of a completion.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{ids::BackgroundId, recovery::Exit};
+
+/// Pieces of output are joined up to this size while nobody has seen them.
+pub const MAX_PIECE: u64 = 64 << 10;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Event {
+    pub process: BackgroundId,
+    pub kind: EventKind,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum EventKind {
+    /// A range of the process's own output, which is not copied here.
+    Output {
+        start: u64,
+        end: u64,
+    },
+    Matched {
+        pattern: String,
+        line: String,
+    },
+    Suppressed {
+        count: u64,
+    },
+    Completed {
+        exit: Exit,
+        killed: bool,
+    },
+    Gap,
+}
+
+impl EventKind {
+    /// Each class has a bound of its own.
+    fn class(&self) -> usize {
+        match self {
+            Self::Output { .. } => 0,
+            Self::Matched { .. } | Self::Suppressed { .. } => 1,
+            Self::Completed { .. } => 2,
+            Self::Gap => 3,
+        }
+    }
+}
+
+/// Positions in an inbox. Events are numbered from 1.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Marks {
+    pub last: u64,
+    pub delivered: u64,
+    /// An event up to here was dropped with no gap of its process left in its place.
+    pub forgotten: u64,
+}
+
+#[derive(Debug)]
+pub struct Inbox {
+    pub marks: Marks,
+    events: BTreeMap<u64, Event>,
+    classes: [BTreeSet<u64>; 4],
+    /// Each process has at most one gap, at its latest loss.
+    gaps: HashMap<BackgroundId, u64>,
+    /// A reader may have seen the events up to here, so they no longer grow.
+    sealed: u64,
+    per_class: usize,
+    /// The events that the checkpoint has not heard of.
+    pub changed: BTreeSet<u64>,
+}
+
+impl Inbox {
+    pub fn new(per_class: usize, marks: Marks, events: impl IntoIterator<Item = (u64, Event)>) -> Self {
+        let mut inbox = Self {
+            marks,
+            events: BTreeMap::new(),
+            classes: Default::default(),
+            gaps: HashMap::new(),
+            sealed: marks.last,
+            per_class,
+            changed: BTreeSet::new(),
+        };
+        events.into_iter().for_each(|(at, event)| inbox.put(at, event));
+        inbox.changed.clear();
+        inbox
+    }
+
+    pub fn get(&self, at: u64) -> Option<&Event> {
+        self.events.get(&at)
+    }
+
+    pub fn positions(&self) -> impl Iterator<Item = u64> {
+        self.events.keys().copied()
+    }
+
+    pub fn push(&mut self, event: Event) {
+        if self.join(&event) {
+            return;
+        }
+        let class = event.kind.class();
+        self.marks.last += 1;
+        self.put(self.marks.last, event);
+        for class in [class, EventKind::Gap.class()] {
+            while let Some(&oldest) = self.classes[class].first().filter(|_| self.classes[class].len() > self.per_class)
+            {
+                self.lose(oldest);
+            }
+        }
+    }
+
+    fn join(&mut self, new: &Event) -> bool {
+        let Some(mut last) = self.events.last_entry().filter(|last| *last.key() > self.sealed) else { return false };
+        let (at, Event { process, kind }) = (*last.key(), last.get_mut());
+        match (kind, &new.kind) {
+            (EventKind::Output { start, end }, &EventKind::Output { start: from, end: to })
+                if *process == new.process && *end == from && to - *start <= MAX_PIECE =>
+            {
+                *end = to;
+                self.changed.insert(at);
+                true
+            }
+            _ => false,
+        }
+    }
+
+    /// Drops the oldest pieces of `process`'s output that end before `kept_from`, since nothing backs them.
+    pub fn trim(&mut self, process: &BackgroundId, kept_from: u64) {
+        while let Some(&oldest) = self.classes[0].first() {
+            let event = &self.events[&oldest];
+            if event.process != *process || !matches!(event.kind, EventKind::Output { end, .. } if end <= kept_from) {
+                return;
+            }
+            self.lose(oldest);
+        }
+    }
+
+    /// The events after `cursor`, up to `count`.
+    pub fn after(&mut self, cursor: u64, count: usize) -> Vec<(u64, Event)> {
+        let events: Vec<_> =
+            self.events.range(cursor + 1..).take(count).map(|(at, event)| (*at, event.clone())).collect();
+        self.sealed = events.last().map_or(0, |(at, _)| *at).max(self.sealed);
+        events
+    }
+
+    fn put(&mut self, at: u64, event: Event) {
+        if event.kind == EventKind::Gap
+            && let Some(earlier) = self.gaps.get(&event.process).copied()
+        {
+            if earlier > at {
+                return;
+            }
+            self.take(earlier);
+        }
+        if event.kind == EventKind::Gap {
+            self.gaps.insert(event.process.clone(), at);
+        }
+        self.classes[event.kind.class()].insert(at);
+        self.events.insert(at, event);
+        self.changed.insert(at);
+    }
+
+    fn take(&mut self, at: u64) -> Option<Event> {
+        let event = self.events.remove(&at)?;
+        self.classes[event.kind.class()].remove(&at);
+        if event.kind == EventKind::Gap {
+            self.gaps.remove(&event.process);
+        }
+        self.changed.insert(at);
+        Some(event)
+    }
+
+    fn lose(&mut self, at: u64) {
+        match self.take(at) {
+            Some(Event { kind: EventKind::Gap, .. }) => self.marks.forgotten = self.marks.forgotten.max(at),
+            Some(Event { process, .. }) => self.put(at, Event { process, kind: EventKind::Gap }),
+            None => {}
+        }
+    }
+}

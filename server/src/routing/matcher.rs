@@ -1,0 +1,134 @@
+//! Finds a process's watch patterns in its lines, however the reads fall, and keeps a flood of matches in check.
+
+use std::time::{Duration, Instant};
+
+use regex::bytes::{RegexBuilder, RegexSet, RegexSetBuilder};
+
+use super::EventKind;
+use crate::{
+    error::{Error, Result},
+    text::{clip, quoted},
+};
+
+const MAX_PATTERNS: usize = 32;
+const MAX_PATTERN: usize = 1024;
+const MAX_COMPILED: usize = 1 << 20;
+/// A longer line is matched in pieces of this size.
+const MAX_LINE: usize = 64 << 10;
+/// Pieces overlap by this much, so that a match across their border is found.
+const OVERLAP: usize = 1024;
+const MAX_LINE_SENT: usize = 4096;
+const WINDOW: Duration = Duration::from_secs(2);
+const MATCHES_PER_WINDOW: u32 = 100;
+
+pub struct Matcher {
+    patterns: RegexSet,
+    line: Vec<u8>,
+    /// The patterns that an earlier piece of this line has matched.
+    reported: Vec<usize>,
+    window_ends: Option<Instant>,
+    sent: u32,
+    suppressed: u64,
+}
+
+impl Matcher {
+    pub fn new(patterns: &[String]) -> Result<Self> {
+        if patterns.len() > MAX_PATTERNS {
+            return Err(Error::invalid(format!(
+                "`watch_patterns` has {} entries. Use at most {MAX_PATTERNS}.",
+                patterns.len()
+            )));
+        }
+        for pattern in patterns {
+            let fault = match pattern.len() {
+                0 => Some("it is empty".to_owned()),
+                1..=MAX_PATTERN => RegexBuilder::new(pattern).size_limit(MAX_COMPILED).build().err().map(|error| {
+                    error.to_string().lines().last().unwrap_or_default().trim_start_matches("error: ").to_owned()
+                }),
+                len => Some(format!("it is {len} bytes long, and the limit is {MAX_PATTERN}")),
+            };
+            if let Some(fault) = fault {
+                let pattern = quoted(pattern);
+                return Err(Error::invalid(format!(
+                    "The watch pattern {pattern} is unusable: {fault}. Mend it or leave it out."
+                )));
+            }
+        }
+        let patterns = RegexSetBuilder::new(patterns).size_limit(MAX_COMPILED * MAX_PATTERNS).build();
+        let patterns =
+            patterns.map_err(|_| Error::invalid("The `watch_patterns` are too large together. Use simpler ones."))?;
+        Ok(Self { patterns, line: Vec::new(), reported: Vec::new(), window_ends: None, sent: 0, suppressed: 0 })
+    }
+
+    /// How much of the output so far is an unfinished line.
+    pub fn unfinished(&self) -> usize {
+        self.line.len()
+    }
+
+    pub fn feed(&mut self, output: &[u8], now: Instant, events: &mut Vec<EventKind>) {
+        self.close_window(Some(now), events);
+        if self.patterns.is_empty() {
+            return;
+        }
+        for piece in output.split_inclusive(|byte| *byte == b'\n') {
+            self.line.extend_from_slice(piece);
+            if piece.ends_with(b"\n") {
+                self.end_line(now, events);
+            } else if self.line.len() >= MAX_LINE {
+                self.search(now, events);
+                self.line.drain(..self.line.len() - OVERLAP);
+            }
+        }
+    }
+
+    /// The last line may lack its line end.
+    pub fn finish(&mut self, now: Instant, events: &mut Vec<EventKind>) {
+        if !self.line.is_empty() {
+            self.end_line(now, events);
+        }
+        self.close_window(None, events);
+    }
+
+    /// When to call [`Self::feed`] even with no output, for the summary that is owed.
+    pub fn summary_due(&self) -> Option<Instant> {
+        self.window_ends.filter(|_| self.suppressed > 0)
+    }
+
+    fn end_line(&mut self, now: Instant, events: &mut Vec<EventKind>) {
+        for ending in *b"\n\r" {
+            self.line.pop_if(|last| *last == ending);
+        }
+        self.search(now, events);
+        self.line.clear();
+        self.reported.clear();
+    }
+
+    fn search(&mut self, now: Instant, events: &mut Vec<EventKind>) {
+        if !self.patterns.is_match(&self.line) {
+            return;
+        }
+        for index in self.patterns.matches(&self.line) {
+            if self.reported.contains(&index) {
+                continue;
+            }
+            self.reported.push(index);
+            self.window_ends.get_or_insert(now + WINDOW);
+            if self.sent == MATCHES_PER_WINDOW {
+                self.suppressed += 1;
+                continue;
+            }
+            self.sent += 1;
+            let line = clip(&String::from_utf8_lossy(&self.line), MAX_LINE_SENT);
+            events.push(EventKind::Matched { pattern: self.patterns.patterns()[index].clone(), line });
+        }
+    }
+
+    /// With no time given, it closes the window early.
+    fn close_window(&mut self, now: Option<Instant>, events: &mut Vec<EventKind>) {
+        if self.window_ends.take_if(|ends| now.is_none_or(|now| now >= *ends)).is_some() {
+            self.sent = 0;
+            let count = std::mem::take(&mut self.suppressed);
+            events.extend((count > 0).then_some(EventKind::Suppressed { count }));
+        }
+    }
+}

@@ -1,0 +1,17 @@
+//! UI sessions, background processes, and who may hear what.
+
+mod background;
+mod inbox;
+mod matcher;
+mod output;
+mod processes;
+mod router;
+mod sessions;
+
+pub use self::{
+    background::{PROCESS_VAR, ProcessRequest},
+    inbox::{Event, EventKind},
+    processes::{ProcessCharter, ProcessRecord, Processes},
+    router::{Address, Router, SessionRecord},
+    sessions::{Delivery, News},
+};

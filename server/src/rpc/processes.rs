@@ -1,0 +1,97 @@
+//! ProcessService.
+
+use agenthost_proto::v1::{self as pb, process_service_server::ProcessService};
+use tonic::{Request, Response};
+
+use super::{
+    Api, Reply,
+    agents::to_the_end,
+    convert::{self, non_empty, text_of},
+};
+use crate::{
+    error::Error,
+    ids::{BackgroundId, SessionKey, UiSessionId, WorkspaceId},
+    routing::{Address, ProcessRecord, ProcessRequest},
+};
+
+#[tonic::async_trait]
+impl ProcessService for Api {
+    async fn start_process(&self, request: Request<pb::StartProcessRequest>) -> Reply<pb::StartProcessResponse> {
+        let request = request.into_inner();
+        let command = convert::command("command", request.command)?.filter(|command| !command.trim().is_empty());
+        let request = ProcessRequest {
+            command: command
+                .ok_or_else(|| Error::invalid("`command` is required. Set it to a command for /bin/sh."))?,
+            workspace: WorkspaceId::optional(&request.workspace_id)?,
+            cwd: non_empty(request.cwd),
+            env: convert::variables(request.env)?,
+            address: Address {
+                origin: UiSessionId::optional_in("origin_ui_session_id", &request.origin_ui_session_id)?,
+                key: SessionKey::optional(&request.session_key)?,
+            },
+            notify: request.notify_on_complete,
+            patterns: request.watch_patterns,
+        };
+        let host = self.host.clone();
+        let record = to_the_end(async move { host.start_process(request).await }).await?;
+        Ok(Response::new(pb::StartProcessResponse { process: Some(process(&record)) }))
+    }
+
+    async fn list_processes(&self, request: Request<pb::ListProcessesRequest>) -> Reply<pb::ListProcessesResponse> {
+        let request = request.into_inner();
+        let size = convert::page_size(request.page_size)?;
+        let after = non_empty(request.page_token)
+            .map_or(Ok(0), |token| token.parse())
+            .map_err(|_| convert::bad_page_token())?;
+        let mut page =
+            self.host.list_processes(WorkspaceId::optional(&request.workspace_id)?.as_ref(), after, size + 1);
+        // Commands can be long, and a page must fit the message size that clients take.
+        let mut room = convert::PAGE_BYTES;
+        let fits =
+            |record: &&ProcessRecord| room.checked_sub(record.charter.command.len()).map(|left| room = left).is_some();
+        let size = page.iter().take(size).take_while(fits).count().max(1);
+        let next_page_token = if page.len() > size { page[size - 1].order.to_string() } else { String::new() };
+        page.truncate(size);
+        Ok(Response::new(pb::ListProcessesResponse { processes: page.iter().map(process).collect(), next_page_token }))
+    }
+
+    async fn read_process_output(
+        &self,
+        request: Request<pb::ReadProcessOutputRequest>,
+    ) -> Reply<pb::ReadProcessOutputResponse> {
+        let request = request.into_inner();
+        let (record, start, data) =
+            self.host.read_process_output(&BackgroundId::new(&request.process_id)?, request.offset)?;
+        Ok(Response::new(pb::ReadProcessOutputResponse {
+            next_offset: start + data.len() as u64,
+            data,
+            process: Some(process(&record)),
+            lost_bytes: start.saturating_sub(request.offset),
+        }))
+    }
+
+    async fn kill_process(&self, request: Request<pb::KillProcessRequest>) -> Reply<pb::KillProcessResponse> {
+        let record = self.host.kill_process(&BackgroundId::new(&request.get_ref().process_id)?).await?;
+        Ok(Response::new(pb::KillProcessResponse { process: Some(process(&record)) }))
+    }
+}
+
+fn process(record: &ProcessRecord) -> pb::Process {
+    let (charter, exit) = (&record.charter, record.end.map(|(exit, _)| exit).unwrap_or_default());
+    pb::Process {
+        process_id: charter.id.to_string(),
+        pid: record.root.map_or(0, |root| root.pid),
+        running: record.end.is_none(),
+        exit_code: exit.code,
+        signal: exit.signal,
+        killed: record.killed && record.end.is_some(),
+        origin_ui_session_id: text_of(&charter.address.origin),
+        session_key: text_of(&charter.address.key),
+        workspace_id: text_of(&charter.workspace),
+        command: charter.command.clone(),
+        cwd: charter.cwd.clone(),
+        started_at: Some(charter.started_at.into()),
+        ended_at: record.end.map(|(_, at)| at.into()),
+        output_bytes: record.routed,
+    }
+}

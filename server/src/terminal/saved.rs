@@ -1,0 +1,80 @@
+//! What a terminal keeps across a restart.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Size, Terminal};
+
+/// A program that is stuck on a query has printed little after it. Older queries have had their time-out.
+const ANSWERED_TAIL: usize = 256;
+/// Long enough for a program to see each of the two sizes.
+const REPAINT_PAUSE: Duration = Duration::from_millis(100);
+
+#[derive(Serialize, Deserialize)]
+pub struct SavedScreen {
+    size: Size,
+    /// Output that rebuilds the screen, its modes and its title.
+    redraw: String,
+    launch_status: Option<i32>,
+    has_draft: bool,
+}
+
+impl Terminal {
+    pub fn save(&self, scrollback_lines: usize) -> SavedScreen {
+        let has_draft = self.typing.lock().typed.draft > 0;
+        let screen = &self.output.lock().screen;
+        SavedScreen {
+            size: screen.size(),
+            redraw: screen.redraw_with(scrollback_lines),
+            launch_status: screen.marks().launch_status,
+            has_draft,
+        }
+    }
+
+    /// `missed` is what the program printed while there was no host.
+    pub fn restore(&self, saved: Option<SavedScreen>, is_exact: bool, missed: &[u8]) {
+        if saved.as_ref().is_some_and(|saved| saved.has_draft) {
+            self.typing.lock().assume_draft();
+        }
+        let output = &mut *self.output.lock();
+        let mut size = output.screen.size();
+        if let Some(saved) = &saved {
+            // The last host crashed while it was asking for a repaint.
+            if size == saved.size.nudged() {
+                size = saved.size;
+            }
+            output.screen.resize(saved.size);
+        }
+        let (redraw, launch_status) = saved.map_or((String::new(), None), |saved| (saved.redraw, saved.launch_status));
+        output.screen.restore(&redraw, launch_status, !is_exact);
+        output.screen.resize(size);
+        let (earlier, latest) = missed.split_at(missed.len().saturating_sub(ANSWERED_TAIL));
+        output.screen.feed(earlier);
+        self.enqueue(output.screen.feed(latest).answers.as_bytes()).ok();
+        self.activity.send_modify(|activity| activity.marks = output.screen.marks());
+    }
+
+    /// Programs repaint for a change of size, and most ignore a signal that brings none.
+    pub async fn ask_to_repaint(&self) {
+        self.size().nudged().apply_to(self.master.get_ref()).ok();
+        let _restore = RestoreSize(self);
+        tokio::time::sleep(REPAINT_PAUSE).await;
+    }
+}
+
+impl Size {
+    fn nudged(self) -> Self {
+        Self { cols: if self.cols > 2 { self.cols - 1 } else { self.cols + 1 }, ..self }
+    }
+}
+
+/// Also runs when the host hands over in between.
+struct RestoreSize<'a>(&'a Terminal);
+
+impl Drop for RestoreSize<'_> {
+    fn drop(&mut self) {
+        let output = self.0.output.lock();
+        output.screen.size().apply_to(self.0.master.get_ref()).ok();
+    }
+}
