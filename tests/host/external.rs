@@ -77,6 +77,15 @@ async fn a_local_agent_is_watched_by_its_pid_and_never_signalled() {
     assert_eq!(process.wait().unwrap().signal(), Some(Signal::USR1.as_raw()));
 }
 
+#[tokio::test]
+async fn a_late_event_with_no_session_does_not_revive_an_agent_that_quit() {
+    let host = Host::start().await;
+    for (event, bound) in [("Attached", 1), ("Detached", 0), ("Stop", 0), ("Attached", 1)] {
+        host.report(ReportEventRequest { pid: host.pid(), ..host.event(PANE, event) }).await;
+        assert_eq!(host.list().await.len(), bound, "{event}");
+    }
+}
+
 async fn command_ended_is_checked_against_the_jobs_of_a_known_root(shell: &str) {
     let host = Host::start().await;
     let mut watch = host.watch().await;

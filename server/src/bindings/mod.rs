@@ -35,7 +35,7 @@ pub use self::{
 use self::{
     feed::Feed,
     sessions::EndedSessions,
-    transition::{Tracked, Transition},
+    transition::{Former, Tracked, Transition},
 };
 use crate::ids::{TerminalId, UiSessionId, WorkspaceId};
 
@@ -72,7 +72,7 @@ pub struct Bindings {
     map: BindingMap,
     terminals: HashMap<TerminalId, Tracked>,
     sessions: EndedSessions,
-    closed: LruCache<TerminalId, Journal>,
+    closed: LruCache<TerminalId, (Journal, Option<Former>)>,
     arrivals: u64,
 }
 
@@ -90,8 +90,8 @@ impl Bindings {
 
     pub fn open(&mut self, terminal: TerminalId, facts: TerminalFacts) {
         // An external terminal comes and goes with its binding, and its story should go on.
-        let journal = self.closed.remove(&terminal).unwrap_or_default();
-        self.terminals.insert(terminal, Tracked::new(facts, journal));
+        let (journal, former) = self.closed.remove(&terminal).unwrap_or_default();
+        self.terminals.insert(terminal, Tracked { former, ..Tracked::new(facts, journal) });
     }
 
     pub fn close(&mut self, terminal: &TerminalId, reason: RemovalReason, now: SystemTime) -> Vec<Effect> {
@@ -102,7 +102,7 @@ impl Bindings {
         }
         let effects = transition.effects;
         if let Some(tracked) = self.terminals.remove(terminal) {
-            self.closed.insert(terminal.clone(), tracked.journal);
+            self.closed.insert(terminal.clone(), (tracked.journal, tracked.former));
         }
         effects
     }
@@ -125,7 +125,7 @@ impl Bindings {
     ) {
         let journal = match self.terminals.get_mut(terminal) {
             Some(tracked) => Some(&mut tracked.journal),
-            None => self.closed.get_mut(terminal),
+            None => self.closed.get_mut(terminal).map(|(journal, _)| journal),
         };
         if let Some(journal) = journal {
             journal.heard_hook |= source == "hook";
@@ -161,7 +161,7 @@ impl Bindings {
     }
 
     pub fn journal(&self, terminal: &TerminalId) -> Option<&Journal> {
-        self.terminals.get(terminal).map(|tracked| &tracked.journal).or_else(|| self.closed.peek(terminal))
+        self.terminals.get(terminal).map(|tracked| &tracked.journal).or_else(|| Some(&self.closed.peek(terminal)?.0))
     }
 
     /// Latest first.

@@ -18,7 +18,13 @@ pub fn process(pid: i32) -> ProcessId {
 
 pub fn facts(workspace: &str) -> TerminalFacts {
     let authority = Some(Authority { token: TOKEN.into(), stamp: stamp() });
-    TerminalFacts { workspace: WorkspaceId::new(workspace).unwrap(), external: false, cwd: None, owner: None, authority }
+    TerminalFacts {
+        workspace: WorkspaceId::new(workspace).unwrap(),
+        external: false,
+        cwd: None,
+        owner: None,
+        authority,
+    }
 }
 
 pub fn stamp() -> Stamp {
