@@ -257,6 +257,16 @@ async fn the_top_level_session_id_counts_however_the_payload_is_saved() {
 }
 
 #[tokio::test]
+async fn explain_tells_of_a_hook_whose_payload_is_broken() {
+    let host = Host::start().await;
+    host.open_terminal("fake").await;
+    let mut fake = host.next_fake().await;
+    fake.raw_hook(&[], r#"{"hook_event_name": "SessionStart",}"#, &[]).await;
+    assert!(!host.until_explained(&fake.terminal, "is not JSON").await.applied);
+    assert_eq!(host.explain(&fake.terminal).await.hints, [""; 0]);
+}
+
+#[tokio::test]
 async fn a_binding_cleared_by_hand_returns_at_the_agents_next_event() {
     let host = Host::start().await;
     let (mut fake, _) = host.launch_fake().await;

@@ -94,6 +94,7 @@ impl Catalog {
         let meaningless = |because: String| Meaningless { name: name.clone(), because };
         let mut rules = agent.into_iter().flat_map(|agent| &agent.spec.events).chain(&self.vocabulary.events);
         let rule = rules.find(|rule| rule.covers(&name, &payload)).ok_or_else(|| match name.as_str() {
+            "" if payload.is_null() => meaningless("its payload is not JSON".into()),
             "" => meaningless("its payload names no event".into()),
             _ => meaningless(format!("{} is not a known event", quoted(&name))),
         })?;

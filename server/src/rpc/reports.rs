@@ -18,9 +18,9 @@ pub fn report(request: pb::ReportEventRequest, peer: Option<i32>) -> Result<Repo
             return Err(Error::invalid("`event` is required. Name one, such as \"Attached\"."));
         }
         "" => serde_json::Value::Null,
-        // A named event still counts when its payload is broken.
+        // A named event still counts when its payload is broken. A hook shows no error, so its fault goes to Explain.
         text => match parse_payload(text) {
-            Err(error) if request.event.is_empty() => {
+            Err(error) if request.event.is_empty() && !request.from_hook => {
                 return Err(Error::invalid(format!("`payload` is not JSON: {error}. Mend it, or set `event`.")));
             }
             parsed => parsed.unwrap_or_default(),
