@@ -6,7 +6,7 @@ use crate::support::*;
 const ROUNDS: usize = 40;
 const TERMINALS_PER_ROUND: usize = 50;
 
-/// Of the host and of every other long-lived agenthost process that it runs.
+/// By the host and its keeper.
 #[derive(Debug, PartialEq, Eq)]
 struct Held {
     descriptors: usize,
@@ -56,6 +56,7 @@ async fn thousands_of_terminals_leave_no_descriptor_thread_zombie_or_map_entry()
     let host = Host::start().await;
     round(&host, 1).await;
     let residents: Vec<i32> = host.processes().into_iter().map(|(pid, _)| pid).collect();
+    assert_eq!(residents.len(), 2, "{:?}", host.processes());
     let before = held(&residents);
     for _ in 0..ROUNDS {
         round(&host, TERMINALS_PER_ROUND).await;

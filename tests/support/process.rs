@@ -1,6 +1,6 @@
 //! Looks at the processes that a test has caused.
 
-use std::ffi::OsStr;
+use std::{ffi::OsStr, path::Path};
 
 use rustix::process::{Signal, kill_process};
 use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
@@ -46,13 +46,18 @@ pub fn children_of(parent: i32) -> Vec<i32> {
     children.map(|child| child.pid().as_u32() as i32).collect()
 }
 
-/// The pid and command line of each live process that started with `entry` (`NAME=value`) in its environment.
-pub fn processes_carrying(entry: &str) -> Vec<(i32, String)> {
+/// The pid and command line of each live process that started with `entry` (`NAME=value`) in its environment,
+/// or works in `folder`. The keeper has no environment.
+pub fn processes_marked_by(entry: &str, folder: &Path) -> Vec<(i32, String)> {
     let detail = ProcessRefreshKind::nothing().with_environ(UpdateKind::Always).with_cmd(UpdateKind::Always);
-    table(ProcessesToUpdate::All, detail)
+    table(ProcessesToUpdate::All, detail.with_cwd(UpdateKind::Always))
         .processes()
         .values()
-        .filter(|process| !has_ended(process.status()) && process.environ().iter().any(|known| known == entry))
+        .filter(|process| !has_ended(process.status()))
+        .filter(|process| {
+            process.environ().iter().any(|known| known == entry)
+                || process.cwd().is_some_and(|cwd| cwd.starts_with(folder))
+        })
         .map(|process| (process.pid().as_u32() as i32, process.cmd().join(OsStr::new(" ")).to_string_lossy().into()))
         .collect()
 }

@@ -14,7 +14,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 use tokio::net::UnixListener;
 
-use super::{Fake, block_until, processes_carrying, within};
+use super::{Fake, block_until, processes_marked_by, within};
 
 pub const BIN: &str = env!("CARGO_BIN_EXE_agenthost");
 /// Every process of a test inherits it, which is how leaks are found and how `fake` finds its test.
@@ -159,7 +159,7 @@ impl Sandbox {
 
     /// The pid and command line of each live process of this sandbox.
     pub fn processes(&self) -> Vec<(i32, String)> {
-        processes_carrying(&format!("{MARK}={}", self.root.display()))
+        processes_marked_by(&format!("{MARK}={}", self.root.display()), &self.root)
     }
 }
 
