@@ -23,7 +23,7 @@ pub struct SavedScreen {
 impl Terminal {
     pub fn save(&self, scrollback_lines: usize) -> SavedScreen {
         let has_draft = self.typing.lock().typed.draft > 0;
-        let screen = &self.output.lock().screen;
+        let screen = &mut self.output.lock().screen;
         SavedScreen {
             size: screen.size(),
             redraw: screen.redraw_with(scrollback_lines),

@@ -1,6 +1,12 @@
 //! The screen emulator, behind one small type.
 
-use std::sync::LazyLock;
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::{
+        LazyLock,
+        atomic::{AtomicU64, Ordering},
+    },
+};
 
 use regex::Regex;
 
@@ -20,6 +26,9 @@ const MAX_TITLE: usize = 1024;
 const MAX_TEXT: usize = 3 << 20;
 /// The emulator holds scrolled rows as cells until a feed ends, so feeds stay short.
 const MAX_FEED: usize = 1024;
+
+/// How many screens this process has lost to a panic.
+pub static SCREEN_RESETS: AtomicU64 = AtomicU64::new(0);
 
 /// What the output has said beyond its text.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -57,6 +66,7 @@ pub struct Screen {
 
 struct Display {
     emulator: avt::Terminal,
+    size: Size,
     history: History,
     modes: Modes,
     title: String,
@@ -69,9 +79,9 @@ struct Display {
 
 impl Screen {
     pub fn new(size: Size, scrollback_lines: usize) -> Self {
-        let emulator = avt::Terminal::new(size.cols.into(), size.rows.into()).expect("a Size is never zero");
         let display = Display {
-            emulator,
+            emulator: emulator(size),
+            size,
             history: History::new(scrollback_lines),
             modes: Modes::default(),
             title: String::new(),
@@ -86,47 +96,39 @@ impl Screen {
     pub fn feed(&mut self, bytes: &[u8]) -> Digest {
         let display = &mut self.display;
         display.digest.for_viewers.reserve(bytes.len());
-        self.scanner.scan(bytes, &mut |piece| match piece {
-            Piece::Text(text) => display.print(text),
-            Piece::Sequence(sequence) => display.sequence(sequence),
+        // Guarded piece by piece, so that a marker behind the fatal one still counts.
+        self.scanner.scan(bytes, &mut |piece| {
+            display.guarded(|display| match piece {
+                Piece::Text(text) => display.print(text),
+                Piece::Sequence(sequence) => display.sequence(sequence),
+            })
         });
-        display.flush();
+        display.guarded(Display::flush);
         display.fed = 0;
         std::mem::take(&mut display.digest)
     }
 
     pub fn resize(&mut self, size: Size) {
-        self.display.emulator.resize_with(size.cols.into(), size.rows.into(), &mut self.display.history);
+        self.display.size = size;
+        self.display.guarded(|display| {
+            display.emulator.resize_with(size.cols.into(), size.rows.into(), &mut display.history);
+        });
     }
 
     pub fn size(&self) -> Size {
-        let (cols, rows) = self.display.emulator.size();
-        Size { cols: cols as u16, rows: rows as u16 }
+        self.display.size
     }
 
     pub fn marks(&self) -> Marks {
         Marks { bracketed_paste: self.display.emulator.bracketed_paste_mode(), ..self.display.marks }
     }
 
-    pub fn view(&self, scrollback_lines: usize) -> View {
-        let Display { emulator, history, .. } = &self.display;
-        let visible: Vec<String> =
-            emulator.screen().visible_rows().map(|row| row.text().trim_end().to_owned()).collect();
-        let mut room = MAX_TEXT.saturating_sub(visible.iter().map(String::len).sum());
-        let fits = |line: &String| room.checked_sub(line.len() + 1).map(|left| room = left).is_some();
-        let mut lines: Vec<String> = history.plain().take(scrollback_lines).take_while(fits).collect();
-        lines.reverse();
-        lines.extend(visible);
-        View {
-            text: lines.join("\n").trim_end().to_owned(),
-            title: self.display.title.clone(),
-            title_in_doubt: self.display.title_in_doubt,
-            bracketed_paste: emulator.bracketed_paste_mode(),
-        }
+    pub fn view(&mut self, scrollback_lines: usize) -> View {
+        self.display.read(|display| display.view(scrollback_lines))
     }
 
     /// Output that brings a viewer of the same size to this state, from any other.
-    pub fn redraw(&self) -> String {
+    pub fn redraw(&mut self) -> String {
         self.redraw_with(usize::MAX)
     }
 
@@ -137,13 +139,67 @@ impl Screen {
         self.display.title_in_doubt = title_in_doubt;
     }
 
-    pub fn redraw_with(&self, scrollback_lines: usize) -> String {
+    pub fn redraw_with(&mut self, scrollback_lines: usize) -> String {
+        self.display.read(|display| display.redraw(scrollback_lines))
+    }
+}
+
+fn emulator(size: Size) -> avt::Terminal {
+    avt::Terminal::new(size.cols.into(), size.rows.into()).expect("a Size is never zero")
+}
+
+impl Display {
+    /// A panic in `work` costs this screen and nothing else.
+    #[inline]
+    fn guarded(&mut self, work: impl FnOnce(&mut Self)) {
+        if catch_unwind(AssertUnwindSafe(|| work(self))).is_err() {
+            self.start_over();
+        }
+    }
+
+    fn read<T>(&mut self, read: impl Fn(&Self) -> T) -> T {
+        catch_unwind(AssertUnwindSafe(|| read(self))).unwrap_or_else(|_| {
+            self.start_over();
+            read(self)
+        })
+    }
+
+    /// Keeps the marks, the title and the modes, on which bindings and prompts depend.
+    #[cold]
+    fn start_over(&mut self) {
+        SCREEN_RESETS.fetch_add(1, Ordering::Relaxed);
+        tracing::error!("A terminal's emulator panicked, so its screen was cleared. Its program goes on.");
+        let paste = if self.emulator.bracketed_paste_mode() { "\x1b[?2004h" } else { "" };
+        self.emulator = emulator(self.size);
+        self.history.clear();
+        self.emulator.feed_with(paste, &mut self.history);
+        self.fed = self.digest.for_viewers.len();
+    }
+
+    fn view(&self, scrollback_lines: usize) -> View {
+        let Self { emulator, history, .. } = self;
+        let visible: Vec<String> =
+            emulator.screen().visible_rows().map(|row| row.text().trim_end().to_owned()).collect();
+        let mut room = MAX_TEXT.saturating_sub(visible.iter().map(String::len).sum());
+        let fits = |line: &String| room.checked_sub(line.len() + 1).map(|left| room = left).is_some();
+        let mut lines: Vec<String> = history.plain().take(scrollback_lines).take_while(fits).collect();
+        lines.reverse();
+        lines.extend(visible);
+        View {
+            text: lines.join("\n").trim_end().to_owned(),
+            title: self.title.clone(),
+            title_in_doubt: self.title_in_doubt,
+            bracketed_paste: emulator.bracketed_paste_mode(),
+        }
+    }
+
+    fn redraw(&self, scrollback_lines: usize) -> String {
         // The emulator restores the cursor by a sequence that few real terminals know.
         static CURSOR_REPORT: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r"\x901\$t([0-9]+);([0-9]+);[^\x9c]*\x9c").expect("a valid pattern"));
         // It also spells colours with colons and no colour space, which xterm.js reads as other colours.
         static STYLE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\x1b\[[0-9;:]*m").expect("a valid pattern"));
-        let Display { emulator, history, modes, title, .. } = &self.display;
+        let Self { emulator, history, modes, title, .. } = self;
         let mut out = format!("\x1b[?1049l{RESET_MODES}\x1b[H\x1b[2J");
         let mut rows = history.styled().rev().take(scrollback_lines).rev().peekable();
         if rows.peek().is_some() {
@@ -164,9 +220,7 @@ impl Screen {
         }
         out
     }
-}
 
-impl Display {
     fn print(&mut self, mut text: &str) {
         while !text.is_empty() {
             let (part, rest) = text.split_at(text.floor_char_boundary(MAX_FEED));
@@ -183,6 +237,8 @@ impl Display {
     }
 
     fn flush(&mut self) {
+        #[cfg(test)]
+        assert!(!self.digest.for_viewers[self.fed..].contains(tests::FATAL));
         self.emulator.feed_with(&self.digest.for_viewers[self.fed..], &mut self.history);
         self.fed = self.digest.for_viewers.len();
     }
@@ -241,6 +297,8 @@ mod tests {
     use super::*;
 
     const SIZE: Size = Size { cols: 10, rows: 3 };
+    /// Stands in for output that makes the emulator panic.
+    pub const FATAL: &str = "\u{10fffd}fatal";
 
     fn showing(output: &str) -> Screen {
         let mut screen = Screen::new(SIZE, 4);
@@ -257,7 +315,7 @@ mod tests {
 
     #[test]
     fn scrollback_is_bounded_and_read_on_request() {
-        let screen = showing(&(1..=9).map(|line| format!("\x1b[31m{line}\x1b[m\r\n")).collect::<String>());
+        let mut screen = showing(&(1..=9).map(|line| format!("\x1b[31m{line}\x1b[m\r\n")).collect::<String>());
         assert_eq!(screen.view(0).text, "8\n9");
         assert_eq!(screen.view(2).text, "6\n7\n8\n9");
         assert_eq!(screen.view(99).text, "4\n5\n6\n7\n8\n9");
@@ -289,6 +347,28 @@ mod tests {
         let redraw = showing(&"\x1b[38;2;1;200;3;48;5;99ma:b\x1b[m\r\n".repeat(3)).redraw();
         assert_eq!((redraw.matches("38;2;1;200;3").count(), redraw.matches("48;5;99").count()), (3, 3), "{redraw:?}");
         assert_eq!(redraw.matches("a:b").count(), 3);
+    }
+
+    #[test]
+    fn a_panic_in_the_emulator_costs_the_text_but_no_marker_title_or_mode() {
+        let (mut screen, resets) = (showing("old\x1b]0;hi\x07\x1b[?2004h"), SCREEN_RESETS.load(Ordering::Relaxed));
+        screen.feed(format!("{FATAL}\x1b[J\x1b]133;D\x07new").as_bytes());
+        let view = screen.view(9);
+        assert_eq!((view.text.as_str(), view.title.as_str(), view.bracketed_paste), ("new", "hi", true));
+        assert_eq!((screen.marks().commands_ended, screen.size()), (1, SIZE));
+        assert!(SCREEN_RESETS.load(Ordering::Relaxed) > resets);
+        screen.feed(FATAL.as_bytes());
+        assert_eq!(screen.view(9).text, "");
+    }
+
+    #[test]
+    fn a_panic_while_the_screen_is_read_gives_the_cleared_screen() {
+        let text = showing("old").display.read(|display| {
+            let text = display.view(0).text;
+            assert_ne!(text, "old");
+            text
+        });
+        assert_eq!(text, "");
     }
 
     #[test]
