@@ -14,7 +14,7 @@ pub struct Args {
     terminal: Option<String>,
     #[command(flatten)]
     workspace: Workspace,
-    /// Cancel the workspace's launches and close all its terminals
+    /// Cancel the workspace's launches, and end all its terminals and background processes
     #[arg(long)]
     whole_workspace: bool,
 }

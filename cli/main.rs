@@ -3,6 +3,7 @@
 mod agents;
 mod ask;
 mod attach;
+mod bg;
 mod clear;
 mod common;
 mod completions;
@@ -77,6 +78,7 @@ commands! {
     Attach => attach,
     Screen => screen,
     Kill => kill,
+    Bg => bg,
     Agents => agents,
     Terminals => terminals,
     Workspaces => workspaces,

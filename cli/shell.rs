@@ -3,7 +3,10 @@ use anyhow::Result;
 
 use crate::{
     attach::{Viewer, own_size, require_terminal},
-    common::{Exit, Globals, launch::Place},
+    common::{
+        Exit, Globals,
+        launch::{Owner, Place},
+    },
 };
 
 /// Open a hosted shell and attach to it. Agents that are typed there are tracked
@@ -11,6 +14,8 @@ use crate::{
 pub struct Args {
     #[command(flatten)]
     place: Place,
+    #[command(flatten)]
+    owner: Owner,
     #[command(flatten)]
     viewer: Viewer,
     /// Run this in place of the shell
@@ -29,7 +34,8 @@ pub async fn run(args: Args, globals: &Globals) -> Result<Exit> {
         env: args.place.env(globals),
         cols,
         rows,
-        ..Default::default()
+        owner_ui_session_id: args.owner.id(),
+        origin_ui_session_id: args.owner.origin(),
     };
     let client = globals.running_client().await?;
     let terminal = client.terminals().create_terminal(request).await?.into_inner().terminal.unwrap_or_default();

@@ -31,6 +31,9 @@ fn readable(status: &GetStatusResponse) -> String {
         ("agents", counts.bindings.to_string()),
         ("launches", counts.launches.to_string()),
         ("watchers", counts.watchers.to_string()),
+        ("UI sessions", counts.ui_sessions.to_string()),
+        ("processes", counts.processes.to_string()),
+        ("unrouted events", counts.unrouted_events.to_string()),
     ];
     render::fields(fields.into_iter().chain(limits.iter().map(|(key, limit)| (key.as_str(), limit.to_string()))))
 }

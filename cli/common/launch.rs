@@ -19,7 +19,7 @@ use super::{
 /// These describe the caller's terminal, and the new process runs in the host's.
 const TERMINAL_VARIABLES: [&str; 2] = ["TERM", "COLORTERM"];
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default, PartialEq)]
 pub struct Place {
     #[command(flatten)]
     pub workspace: Workspace,
@@ -54,11 +54,40 @@ impl Place {
 }
 
 #[derive(clap::Args)]
+pub struct Owner {
+    /// The UI session that the terminal closes with, and that its background work reports to
+    #[arg(long, value_name = "UI_SESSION")]
+    owner: Option<String>,
+}
+
+impl Owner {
+    pub fn id(&self) -> String {
+        self.owner.clone().unwrap_or_default()
+    }
+
+    /// The return address. The host takes none from `env`, so it is passed on by name.
+    pub fn origin(&self) -> String {
+        self.owner.clone().filter(|owner| !owner.is_empty()).unwrap_or_else(inherited_origin)
+    }
+}
+
+pub fn inherited_origin() -> String {
+    inherited("AGENTHOST_ORIGIN_UI_SESSION_ID")
+}
+
+/// Empty when unset.
+pub fn inherited(variable: &str) -> String {
+    env::var(variable).unwrap_or_default()
+}
+
+#[derive(clap::Args)]
 pub struct Launch {
     /// One of `agenthost agents`
     agent: String,
     #[command(flatten)]
     place: Place,
+    #[command(flatten)]
+    owner: Owner,
     /// Reuse or launch this definition: the agent's id or custom:NAME
     #[arg(long, value_name = "ID")]
     definition: Option<String>,
@@ -91,6 +120,8 @@ impl Launch {
             workspace_id: self.place.workspace.id()?,
             cwd: self.place.cwd(globals)?,
             env: self.place.env(globals),
+            owner_ui_session_id: self.owner.id(),
+            origin_ui_session_id: self.owner.origin(),
             agent_id: self.agent,
             definition_id: self.definition.unwrap_or_default(),
             initial_command: self.command.unwrap_or_default(),

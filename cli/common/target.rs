@@ -8,7 +8,9 @@ use agenthost_client::{
 };
 use anyhow::{Context, Result, anyhow, bail};
 
-#[derive(clap::Args)]
+use super::{Globals, launch::inherited};
+
+#[derive(clap::Args, Default, PartialEq)]
 pub struct Workspace {
     /// The workspace [default: the path of the current git work tree, else of the current folder]
     #[arg(short, long, value_name = "ID")]
@@ -16,6 +18,12 @@ pub struct Workspace {
 }
 
 impl Workspace {
+    /// Where none is named, that of the tracked terminal or background process that this command runs in.
+    pub fn or_terminals(self, globals: &Globals) -> Self {
+        let around = Some(inherited("AGENTHOST_WORKSPACE_ID")).filter(|id| !id.is_empty() && !globals.is_remote());
+        Self { workspace: self.workspace.or(around) }
+    }
+
     pub fn id(&self) -> Result<String> {
         if let Some(id) = &self.workspace {
             return Ok(id.clone());

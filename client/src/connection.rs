@@ -20,7 +20,8 @@ use crate::{
     paths,
     v1::{
         agent_service_client::AgentServiceClient, host_service_client::HostServiceClient,
-        terminal_service_client::TerminalServiceClient,
+        process_service_client::ProcessServiceClient, terminal_service_client::TerminalServiceClient,
+        ui_session_service_client::UiSessionServiceClient,
     },
 };
 
@@ -97,6 +98,14 @@ impl Client {
 
     pub fn terminals(&self) -> TerminalServiceClient<Transport> {
         TerminalServiceClient::new(self.transport()).max_decoding_message_size(MAX_RESPONSE_BYTES)
+    }
+
+    pub fn ui_sessions(&self) -> UiSessionServiceClient<Transport> {
+        UiSessionServiceClient::new(self.transport())
+    }
+
+    pub fn processes(&self) -> ProcessServiceClient<Transport> {
+        ProcessServiceClient::new(self.transport()).max_decoding_message_size(MAX_RESPONSE_BYTES)
     }
 
     pub fn host(&self) -> HostServiceClient<Transport> {

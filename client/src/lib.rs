@@ -23,6 +23,7 @@ pub mod paths;
 mod retry;
 mod status;
 mod turns;
+mod ui_session;
 mod watch;
 
 pub use agenthost_proto::v1;
@@ -31,4 +32,5 @@ pub use mirror::Mirror;
 pub use retry::{Backoff, retry};
 pub use status::StatusExt;
 pub use turns::{is_final, random_id};
+pub use ui_session::{UiSessionEvent, UiSessionWatch};
 pub use watch::{Watch, WatchEvent};

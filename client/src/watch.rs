@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// Two heartbeats missed, and some slack.
-const SILENCE_LIMIT: Duration = Duration::from_secs(35);
+pub(crate) const SILENCE_LIMIT: Duration = Duration::from_secs(35);
 /// A host sends what a resumed watch missed at once, so this much quiet means that it missed nothing.
 const CATCH_UP: Duration = Duration::from_millis(500);
 
@@ -131,12 +131,11 @@ impl Watch {
 
     /// Takes one step, which may bring no message.
     async fn receive(&mut self) -> Result<Option<WatchAllWorkspacesResponse>, Status> {
-        let silent = || Status::unavailable("the host has gone silent");
         let is_resuming = self.is_stale() && !self.cursor.is_empty();
         let Some(stream) = &mut self.stream else {
             sleep_until(self.clock).await;
             let opening = Stream::open(&self.client, self.workspace_id.clone(), self.cursor.clone());
-            self.stream = Some(timeout(self.silence_limit, opening).await.map_err(|_| silent())??);
+            self.stream = Some(timeout(self.silence_limit, opening).await.map_err(|_| silence())??);
             self.clock = Instant::now();
             return Ok(None);
         };
@@ -147,7 +146,7 @@ impl Watch {
                 self.health = Health::CaughtUp;
                 return Ok(None);
             }
-            Err(_) => return Err(silent()),
+            Err(_) => return Err(silence()),
         };
         self.clock = Instant::now();
         self.cursor.clone_from(&message.cursor);
@@ -184,6 +183,10 @@ impl Stream {
             Self::All(stream) => stream.message().await,
         }
     }
+}
+
+pub(crate) fn silence() -> Status {
+    Status::unavailable("the host has gone silent")
 }
 
 fn widen(message: WatchWorkspaceResponse) -> WatchAllWorkspacesResponse {

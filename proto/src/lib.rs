@@ -11,3 +11,6 @@ pub const FILE_DESCRIPTOR_SET: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "
 
 /// The `domain` of every `google.rpc.ErrorInfo` that the host sends.
 pub const ERROR_DOMAIN: &str = "agenthost";
+
+/// The response header of WatchUiSession that holds the cursor at which the stream starts.
+pub const CURSOR_HEADER: &str = "agenthost-cursor";

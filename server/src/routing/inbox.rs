@@ -63,6 +63,8 @@ pub struct Inbox {
     pub marks: Marks,
     events: BTreeMap<u64, Event>,
     classes: [BTreeSet<u64>; 4],
+    /// The pieces of output again, by process.
+    outputs: HashMap<BackgroundId, BTreeSet<u64>>,
     /// Each process has at most one gap, at its latest loss.
     gaps: HashMap<BackgroundId, u64>,
     /// A reader may have seen the events up to here, so they no longer grow.
@@ -78,6 +80,7 @@ impl Inbox {
             marks,
             events: BTreeMap::new(),
             classes: Default::default(),
+            outputs: HashMap::new(),
             gaps: HashMap::new(),
             sealed: marks.last,
             per_class,
@@ -127,14 +130,19 @@ impl Inbox {
     }
 
     /// Drops the oldest pieces of `process`'s output that end before `kept_from`, since nothing backs them.
+    /// That also keeps a flood from pushing out the output of quieter processes.
     pub fn trim(&mut self, process: &BackgroundId, kept_from: u64) {
-        while let Some(&oldest) = self.classes[0].first() {
-            let event = &self.events[&oldest];
-            if event.process != *process || !matches!(event.kind, EventKind::Output { end, .. } if end <= kept_from) {
+        while let Some(&oldest) = self.outputs.get(process).and_then(BTreeSet::first) {
+            if !matches!(self.events[&oldest].kind, EventKind::Output { end, .. } if end <= kept_from) {
                 return;
             }
             self.lose(oldest);
         }
+    }
+
+    /// A reader at `cursor` has missed something that no gap among the events tells of.
+    pub fn has_forgotten_after(&self, cursor: u64) -> bool {
+        self.marks.forgotten > cursor
     }
 
     /// The events after `cursor`, up to `count`.
@@ -154,8 +162,10 @@ impl Inbox {
             }
             self.take(earlier);
         }
-        if event.kind == EventKind::Gap {
-            self.gaps.insert(event.process.clone(), at);
+        match event.kind {
+            EventKind::Gap => _ = self.gaps.insert(event.process.clone(), at),
+            EventKind::Output { .. } => _ = self.outputs.entry(event.process.clone()).or_default().insert(at),
+            _ => {}
         }
         self.classes[event.kind.class()].insert(at);
         self.events.insert(at, event);
@@ -167,6 +177,9 @@ impl Inbox {
         self.classes[event.kind.class()].remove(&at);
         if event.kind == EventKind::Gap {
             self.gaps.remove(&event.process);
+        }
+        if self.outputs.get_mut(&event.process).is_some_and(|pieces| pieces.remove(&at) && pieces.is_empty()) {
+            self.outputs.remove(&event.process);
         }
         self.changed.insert(at);
         Some(event)

@@ -17,6 +17,8 @@ const MAX_COMPILED: usize = 1 << 20;
 const MAX_LINE: usize = 64 << 10;
 /// Pieces overlap by this much, so that a match across their border is found.
 const OVERLAP: usize = 1024;
+/// Stands at a piece's cut ends, so that `^` and `$` do not match there. It is in no UTF-8 text.
+const CUT: u8 = 0xff;
 const MAX_LINE_SENT: usize = 4096;
 const WINDOW: Duration = Duration::from_secs(2);
 const MATCHES_PER_WINDOW: u32 = 100;
@@ -75,14 +77,17 @@ impl Matcher {
             if piece.ends_with(b"\n") {
                 self.end_line(now, events);
             } else if self.line.len() >= MAX_LINE {
+                self.line.push(CUT);
                 self.search(now, events);
-                self.line.drain(..self.line.len() - OVERLAP);
+                self.line.pop();
+                self.line.splice(..self.line.len() - OVERLAP, [CUT]);
             }
         }
     }
 
     /// The last line may lack its line end.
     pub fn finish(&mut self, now: Instant, events: &mut Vec<EventKind>) {
+        self.close_window(Some(now), events);
         if !self.line.is_empty() {
             self.end_line(now, events);
         }

@@ -123,6 +123,10 @@ impl State {
 }
 
 impl SessionWatcher {
+    pub fn cursor(&self) -> String {
+        format!("{}.{}", self.id, self.cursor)
+    }
+
     /// `None` once the UI session has closed.
     pub async fn next(&mut self) -> Option<Delivery> {
         loop {
@@ -151,7 +155,7 @@ impl SessionWatcher {
     fn refill(&mut self) -> Option<bool> {
         let mut state = self.host.lock();
         let inbox = &mut state.router.session(&self.id).ok()?.inbox;
-        self.owes_gap = inbox.marks.forgotten > self.cursor.max(self.told_forgotten);
+        self.owes_gap = inbox.has_forgotten_after(self.cursor.max(self.told_forgotten));
         self.told_forgotten = inbox.marks.forgotten;
         self.batch = inbox.after(self.cursor, BATCH).into();
         Some(self.owes_gap || !self.batch.is_empty())
@@ -183,7 +187,7 @@ impl SessionWatcher {
     }
 
     fn delivery(&self, process: Option<BackgroundId>, news: News) -> Delivery {
-        Delivery { cursor: format!("{}.{}", self.id, self.cursor), process, news }
+        Delivery { cursor: self.cursor(), process, news }
     }
 }
 

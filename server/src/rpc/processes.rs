@@ -1,6 +1,7 @@
 //! ProcessService.
 
 use agenthost_proto::v1::{self as pb, process_service_server::ProcessService};
+use prost::Message;
 use tonic::{Request, Response};
 
 use super::{
@@ -48,7 +49,7 @@ impl ProcessService for Api {
         // Commands can be long, and a page must fit the message size that clients take.
         let mut room = convert::PAGE_BYTES;
         let fits =
-            |record: &&ProcessRecord| room.checked_sub(record.charter.command.len()).map(|left| room = left).is_some();
+            |record: &&ProcessRecord| room.checked_sub(process(record).encoded_len()).map(|left| room = left).is_some();
         let size = page.iter().take(size).take_while(fits).count().max(1);
         let next_page_token = if page.len() > size { page[size - 1].order.to_string() } else { String::new() };
         page.truncate(size);

@@ -1,6 +1,9 @@
 //! UiSessionService.
 
-use agenthost_proto::v1::{self as pb, ui_session_service_server::UiSessionService, watch_ui_session_response::Event};
+use agenthost_proto::{
+    CURSOR_HEADER,
+    v1::{self as pb, ui_session_service_server::UiSessionService, watch_ui_session_response::Event},
+};
 use futures_util::stream;
 use tonic::{Request, Response};
 
@@ -32,7 +35,14 @@ impl UiSessionService for Api {
     async fn watch_ui_session(&self, request: Request<pb::WatchUiSessionRequest>) -> Reply<Self::WatchUiSessionStream> {
         let request = request.into_inner();
         let watcher = self.host.watch_ui_session(UiSessionId::new(&request.ui_session_id)?, &request.cursor)?;
-        self.stream(stream::unfold(watcher, async |mut watcher| Some((response(watcher.next().await?), watcher))))
+        let start = watcher.cursor();
+        let mut reply =
+            self.stream(stream::unfold(watcher, async |mut watcher| Some((response(watcher.next().await?), watcher))))?;
+        // Without it, a client whose first message is lost on the way could not ask for that message again.
+        if let Ok(start) = start.parse() {
+            reply.metadata_mut().insert(CURSOR_HEADER, start);
+        }
+        Ok(reply)
     }
 }
 

@@ -5,7 +5,7 @@ use std::{net::IpAddr, str::FromStr};
 use http::{HeaderMap, HeaderValue, Request, Version, header, uri::Authority};
 
 const REQUEST_HEADERS: &str = "authorization, content-type, grpc-timeout, x-grpc-web, x-user-agent";
-const RESPONSE_HEADERS: &str = "grpc-status, grpc-message, grpc-status-details-bin";
+const RESPONSE_HEADERS: &str = "grpc-status, grpc-message, grpc-status-details-bin, agenthost-cursor";
 
 /// A page's origin, spelled as a browser sends it.
 #[derive(Debug, Clone, PartialEq, Eq)]
