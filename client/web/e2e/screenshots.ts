@@ -64,8 +64,13 @@ for (const colorScheme of ["light", "dark"] as const) {
     await page.keyboard.press("?");
     await shoot("keys");
     await page.keyboard.press("Escape");
+    for (const command of ["ls /no/such/folder", "echo 'Listening on port 3000'; echo 'GET /cart 200'; sleep 600"]) {
+      await host.client.processes.startProcess({ workspaceId: "storefront", command });
+    }
+    await expect(page.getByText("1 running")).toBeVisible();
     await button(page, "storefront").first().click();
     await expect(button(page, "Resume")).toBeVisible();
+    await expect(page.getByRole("log")).toContainText("GET");
     await shoot("workspace");
 
     await row(page, binding).click();

@@ -2,12 +2,15 @@ import { type Client, createClient, type Transport } from "@connectrpc/connect";
 
 import { AgentService } from "./gen/agenthost/v1/agent_service_pb.js";
 import { HostService } from "./gen/agenthost/v1/host_service_pb.js";
+import { ProcessService } from "./gen/agenthost/v1/process_service_pb.js";
 import { TerminalService } from "./gen/agenthost/v1/terminal_service_pb.js";
+import { UiSessionService } from "./gen/agenthost/v1/ui_session_service_pb.js";
 import { OrderedInput } from "./input.js";
 import { Link, type Timing } from "./link.js";
 import type { Unsubscribe } from "./listeners.js";
 import { Mirror } from "./mirror.js";
 import { type OutputListener, SharedOutput } from "./output.js";
+import { type UiSessionListener, watchUiSession } from "./ui-session.js";
 
 export interface HostOptions {
   /** Mirror this workspace alone. By default one stream carries all of them. */
@@ -19,6 +22,8 @@ export interface HostOptions {
 export class AgentHost {
   readonly agents: Client<typeof AgentService>;
   readonly terminals: Client<typeof TerminalService>;
+  readonly uiSessions: Client<typeof UiSessionService>;
+  readonly processes: Client<typeof ProcessService>;
   /** HostService. */
   readonly admin: Client<typeof HostService>;
   readonly mirror: Mirror;
@@ -30,6 +35,8 @@ export class AgentHost {
   constructor(transport: Transport, options: HostOptions = {}) {
     this.agents = createClient(AgentService, transport);
     this.terminals = createClient(TerminalService, transport);
+    this.uiSessions = createClient(UiSessionService, transport);
+    this.processes = createClient(ProcessService, transport);
     this.admin = createClient(HostService, transport);
     this.#link = new Link(options.timing);
     this.mirror = new Mirror(this.agents, this.#link, options.onlyWorkspace);
@@ -40,6 +47,11 @@ export class AgentHost {
   /** Follows a terminal's output from a redraw on, through reconnects, until the returned function is called. */
   watchOutput(terminalId: string, listener: OutputListener): Unsubscribe {
     return this.#output.watch(terminalId, listener);
+  }
+
+  /** Follows the events of a UI session's background processes, through reconnects, over a stream of its own. */
+  watchUiSession(uiSessionId: string, listener: UiSessionListener): Unsubscribe {
+    return watchUiSession(this.uiSessions, this.#link, uiSessionId, listener);
   }
 
   /** Types into a terminal, in the order of the calls. If one fails, so do those queued behind it. */

@@ -9,6 +9,8 @@ import {
 import { createContext, useContext } from "react";
 
 import { workspaceName } from "../format.js";
+import { CALL_TIMEOUT_MS, Poller } from "./polling.js";
+import { type ProcessLists, readProcessLists } from "./processes.js";
 import { Store } from "./store.js";
 import { TerminalLists } from "./terminals.js";
 
@@ -21,18 +23,23 @@ export interface Row {
 export interface Group {
   readonly workspaceId: string;
   readonly rows: readonly Row[];
+  /** How many background processes it has, and how many of them run. */
+  readonly processes: number;
+  readonly running: number;
 }
 
 /** A burst of changes rearranges the lists once. Rows show their own changes without this delay. */
 const REARRANGE_MS = 16;
+const PROCESS_POLL_MS = 2000;
 
 const byName = new Intl.Collator(undefined, { numeric: true }).compare;
 
-/** The order of things in the sidebar, derived from the mirror and the terminal lists. */
+/** The order of things in the sidebar, derived from the mirror and the lists of terminals and processes. */
 export class Overview {
   readonly groups = new Store<readonly Group[]>([]);
   /** Longest wait first. */
   readonly waiting = new Store<readonly Binding[]>([]);
+  readonly processes = new Store<ProcessLists>(new Map());
   readonly agentCount = new Store(0);
   readonly workingCount = new Store(0);
 
@@ -40,6 +47,7 @@ export class Overview {
   readonly #groups = new Map<string, Group>();
   readonly #outdated = new Set<string>();
   #terminals: TerminalLists | undefined;
+  #processPoller: Poller | undefined;
   #timer: ReturnType<typeof setTimeout> | undefined;
 
   constructor(host: AgentHost) {
@@ -49,6 +57,8 @@ export class Overview {
   start(): () => void {
     const terminals = new TerminalLists(this.#host, (workspaceId) => this.#rearrangeSoon(workspaceId));
     this.#terminals = terminals;
+    const processes = new Poller(PROCESS_POLL_MS, (signal) => this.#readProcesses(signal));
+    this.#processPoller = processes;
     const stopChanges = this.#host.mirror.onChange((change) => this.#follow(change));
     // At once, or the page would be live and empty for a moment.
     const stopStatus = this.#host.mirror.onStatus(() => this.#rearrange());
@@ -56,12 +66,25 @@ export class Overview {
       stopChanges();
       stopStatus();
       terminals.stop();
+      processes.stop();
     };
   }
 
   /** Call it after opening or closing a terminal. */
   refresh(workspaceId: string): void {
     this.#terminals?.refresh(workspaceId);
+  }
+
+  refreshProcesses(): void {
+    this.#processPoller?.now();
+  }
+
+  async #readProcesses(signal: AbortSignal): Promise<void> {
+    // The banner tells of a lost host, and the next round tries again.
+    const lists = await readProcessLists(this.#host, { signal, timeoutMs: CALL_TIMEOUT_MS }).catch(() => undefined);
+    if (!lists) return;
+    for (const workspaceId of [...this.processes.value.keys(), ...lists.keys()]) this.#rearrangeSoon(workspaceId);
+    this.processes.set(lists);
   }
 
   #follow({ before, after }: BindingChange): void {
@@ -106,9 +129,11 @@ export class Overview {
     }
     const rows = [...byTerminal.values()];
     const old = this.#groups.get(workspaceId);
-    if (rows.length === 0) return this.#groups.delete(workspaceId);
-    if (old && sameItems(rows, old.rows, sameRow)) return false;
-    this.#groups.set(workspaceId, { workspaceId, rows });
+    const list = this.processes.value.get(workspaceId) ?? [];
+    const [processes, running] = [list.length, list.filter((process) => process.running).length];
+    if (rows.length === 0 && processes === 0) return this.#groups.delete(workspaceId);
+    if (old?.processes === processes && old.running === running && sameItems(rows, old.rows, sameRow)) return false;
+    this.#groups.set(workspaceId, { workspaceId, rows, processes, running });
     return true;
   }
 }

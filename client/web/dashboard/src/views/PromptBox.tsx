@@ -76,7 +76,6 @@ export function PromptBox({ terminalId, binding }: { terminalId: string; binding
 const TURN_LABELS: Partial<Record<TurnStatus, string>> = {
   [TurnStatus.QUEUED]: "Queued",
   [TurnStatus.RUNNING]: "Running",
-  [TurnStatus.WAITING]: "Waiting for you",
   [TurnStatus.COMPLETED]: "Completed",
   [TurnStatus.INTERRUPTED]: "Interrupted",
   [TurnStatus.FAILED]: "Failed",
@@ -116,10 +115,12 @@ function OpenTurn(props: { turn: Turn; binding?: Binding; onEnd: (turn: Turn) =>
 }
 
 function TurnNote({ turn: { status, reply, detail }, children }: { turn: Turn; children?: ReactNode }): ReactNode {
+  // The question is on show already.
+  if (status === TurnStatus.WAITING) return null;
   return (
     <div className="turn" role="status" aria-label="Your last prompt">
       <b>{TURN_LABELS[status] ?? "Outcome unknown"}</b>
-      <p className="text">{status === TurnStatus.WAITING ? "" : reply || detail}</p>
+      <p className="text">{reply || detail}</p>
       {children}
     </div>
   );

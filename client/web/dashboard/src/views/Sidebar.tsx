@@ -85,7 +85,8 @@ function matching(group: Group, wanted: string): Group[] {
   return rows.length > 0 ? [{ ...group, rows }] : [];
 }
 
-const Workspace = memo(function Workspace({ group: { workspaceId, rows } }: { group: Group }): ReactNode {
+const Workspace = memo(function Workspace({ group }: { group: Group }): ReactNode {
+  const { workspaceId, rows, processes, running } = group;
   const name = workspaceName(workspaceId);
   return (
     <div className="workspace" role="group" aria-label={workspaceId}>
@@ -93,6 +94,11 @@ const Workspace = memo(function Workspace({ group: { workspaceId, rows } }: { gr
         <PlaceButton className="workspace-name" place={{ workspaceId }}>
           <bdi className="clip">{name}</bdi>
           {name !== workspaceId && <bdi className="clip path">{workspaceId}</bdi>}
+          {processes > 0 && (
+            <span className="tally" title="Background processes">
+              {running > 0 ? `${running} running` : `${processes} ended`}
+            </span>
+          )}
         </PlaceButton>
       </h2>
       <ul>

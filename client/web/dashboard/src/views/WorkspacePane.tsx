@@ -9,6 +9,7 @@ import { useOverview } from "../state/overview.js";
 import { select } from "../state/selection.js";
 import { ConfirmButton } from "./ConfirmButton.js";
 import { Elapsed, Problem } from "./parts.js";
+import { Processes } from "./Processes.js";
 
 export function WorkspacePane({ workspaceId, onLaunch }: { workspaceId: string; onLaunch: () => void }): ReactNode {
   const host = useAgentHost();
@@ -17,6 +18,7 @@ export function WorkspacePane({ workspaceId, onLaunch }: { workspaceId: string; 
   const close = async () => {
     await host.agents.closeWorkspace({ workspaceId });
     overview.refresh(workspaceId);
+    overview.refreshProcesses();
   };
   return (
     <article className="pane">
@@ -31,10 +33,11 @@ export function WorkspacePane({ workspaceId, onLaunch }: { workspaceId: string; 
         <ConfirmButton
           label="Close workspace"
           title="Close this workspace?"
-          consequence="Its terminals, and everything that runs in it, will end."
+          consequence="Its terminals and background processes will end."
           onConfirm={close}
         />
       </header>
+      <Processes workspaceId={workspaceId} />
       <EndedConversations workspaceId={workspaceId} />
     </article>
   );
