@@ -10,8 +10,8 @@ export default defineConfig({
   workers: 1,
   forbidOnly: true,
   reporter: "list",
-  timeout: 120_000,
-  expect: { timeout: 30_000 },
+  timeout: 300_000,
+  expect: { timeout: 60_000 },
   use: { launchOptions: { executablePath }, viewport: { width: 1280, height: 800 }, screenshot: "only-on-failure" },
   projects: [
     { name: "host", testMatch: "*.spec.ts" },

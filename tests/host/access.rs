@@ -66,7 +66,7 @@ async fn call(channel: &Channel, path: &str, authorization: Option<&str>) -> Res
 }
 
 #[tokio::test]
-async fn every_rpc_that_reflection_lists_is_closed_on_tcp_without_the_token() {
+async fn every_rpc_that_reflection_lists_is_closed_to_grpc_and_grpc_web_without_the_token() {
     let (host, url) = start_on_tcp(Sandbox::new()).await;
     let token = token(&host);
     let mut paths = every_rpc(&Client::tcp(&url, &token, None).unwrap()).await;
@@ -75,7 +75,7 @@ async fn every_rpc_that_reflection_lists_is_closed_on_tcp_without_the_token() {
     }
     paths.push("/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo".into());
 
-    let channel = Channel::from_shared(url).unwrap().connect().await.unwrap();
+    let channel = Channel::from_shared(url.clone()).unwrap().connect().await.unwrap();
     let wrong = ["Bearer ".into(), token.clone(), format!("Bearer {}", &token[1..]), format!("Bearer {token}0")];
     for path in &paths {
         if path.starts_with(HEALTH) {
@@ -85,6 +85,7 @@ async fn every_rpc_that_reflection_lists_is_closed_on_tcp_without_the_token() {
         for authorization in wrong.iter().map(|value| Some(value.as_str())).chain([None]) {
             refused(call(&channel, path, authorization).await, Code::Unauthenticated, "UNAUTHENTICATED");
         }
+        crate::web::assert_closed_to_browsers(url.trim_start_matches("http://"), &token, path).await;
         if !path.ends_with("/Stop") && !path.ends_with("/Restart") {
             let code = call(&channel, path, Some(&format!("Bearer {token}"))).await.err().map(|status| status.code());
             assert!(!matches!(code, Some(Code::Unauthenticated | Code::Unimplemented)), "{path}: {code:?}");

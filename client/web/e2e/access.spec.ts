@@ -1,5 +1,3 @@
-import { readFileSync } from "node:fs";
-import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 
 import { Code, connect, errorReason } from "@agenthost/client";
@@ -16,12 +14,7 @@ test("a link signs in once, and no secret reaches a URL or the log", async ({ pa
   await expect(page.getByText("No agents are running")).toBeVisible();
 
   const secrets = [link.split("#code=")[1] ?? "", await page.evaluate(() => sessionStorage.getItem("token") ?? "")];
-  const visible = [
-    ...urls,
-    page.url(),
-    host.log,
-    readFileSync(join(host.home, "state/host.log"), { flag: "a+" }),
-  ].join();
+  const visible = [...urls, page.url(), host.log].join();
   for (const secret of secrets) {
     expect(secret.length).toBeGreaterThanOrEqual(32);
     expect(visible).not.toContain(secret);

@@ -63,18 +63,33 @@ test("a connection that dies without a word is noticed", async ({ page, host, wi
   await expectPageToEqualList(page, host);
 });
 
-test("the page rides through a crash of the host, still signed in", async ({ page, host }) => {
-  await host.report("a", "before", "codex", "Start");
-  await page.goto(await host.link());
-  await expect(icon(page, { terminalId: "before" })).toBeVisible();
+for (const how of ["crash", "restart"]) {
+  test(`the page rides through a ${how} of the host, signed in and able to type`, async ({ page, host }) => {
+    const binding = await host.launch("a");
+    await page.goto(await host.link());
+    await expect(screen(page)).toContainText("echo replies");
 
-  await host.stop("SIGKILL");
-  await expect(banner(page)).toBeVisible();
-  await host.start();
-  await host.report("b", "after", "claude", "Start");
-  await expect(banner(page)).toBeHidden();
-  await expectPageToEqualList(page, host);
-});
+    const reopened = page.waitForResponse("**/StreamOutputs");
+    if (how === "crash") {
+      await host.stop("SIGKILL");
+      await expect(banner(page)).toBeVisible();
+      await host.start();
+    } else {
+      await host.client.admin.restart({});
+    }
+    await reopened;
+    await expect(banner(page)).toBeHidden();
+    await expect.poll(() => host.watchers().catch(() => 0)).toBe(1);
+    await host.report("b", "after", "claude", "Start");
+    await expectPageToEqualList(page, host);
+
+    await expect(button(page, "Fit")).toBeEnabled();
+    await page.locator(".xterm").click();
+    await page.keyboard.type("still here\n");
+    await expect(screen(page).getByText("still here")).toHaveCount(2);
+    expect(await host.screen(binding)).toContain("> still here");
+  });
+}
 
 test("eight tabs work within the browser's six connections", async ({ context, host }) => {
   const binding = await host.launch("a");

@@ -67,6 +67,8 @@ export class Host {
   }
 
   async remove(): Promise<void> {
+    // What a crashed host left running is for the next one to end.
+    if (!this.#process) await this.start();
     await this.stop();
     rmSync(this.home, { recursive: true, force: true });
   }

@@ -28,7 +28,7 @@ pub const CODE_LIFETIME: Duration = Duration::from_secs(300);
 const MAX_CODES: usize = 32;
 const SECRET_BYTES: usize = 32;
 
-/// Kept in the state folder until the host stops, so that open tabs outlive a crash.
+/// Kept in the state folder until the host stops, so that open tabs outlive a crash or a restart.
 #[derive(Clone, Serialize, Deserialize)]
 struct Record {
     port: u16,

@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file agenthost/v1/host_service.proto.
  */
 export const file_agenthost_v1_host_service: GenFile = /*@__PURE__*/
-  fileDesc("Ch9hZ2VudGhvc3QvdjEvaG9zdF9zZXJ2aWNlLnByb3RvEgxhZ2VudGhvc3QudjEiEgoQR2V0U3RhdHVzUmVxdWVzdCKhAgoRR2V0U3RhdHVzUmVzcG9uc2USDwoHdmVyc2lvbhgBIAEoCRIpCgZ1cHRpbWUYAiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SCwoDcGlkGAMgASgFEg4KBnNvY2tldBgEIAEoCRIRCglzdGF0ZV9kaXIYBSABKAkSDgoGbGlzdGVuGAYgASgJEiQKBmNvdW50cxgHIAEoCzIULmFnZW50aG9zdC52MS5Db3VudHMSOwoGbGltaXRzGAggAygLMisuYWdlbnRob3N0LnYxLkdldFN0YXR1c1Jlc3BvbnNlLkxpbWl0c0VudHJ5Gi0KC0xpbWl0c0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoBDoCOAEiZQoGQ291bnRzEhIKCndvcmtzcGFjZXMYASABKA0SEQoJdGVybWluYWxzGAIgASgNEhAKCGJpbmRpbmdzGAMgASgNEhAKCGxhdW5jaGVzGAQgASgNEhAKCHdhdGNoZXJzGAUgASgNIg0KC1N0b3BSZXF1ZXN0Ig4KDFN0b3BSZXNwb25zZSIkChRPcGVuRGFzaGJvYXJkUmVxdWVzdBIMCgRwb3J0GAEgASgNImkKFU9wZW5EYXNoYm9hcmRSZXNwb25zZRILCgN1cmwYASABKAkSLAoJdmFsaWRfZm9yGAIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEhUKDXJlZGlyZWN0X2ZpbGUYAyABKAky9AEKC0hvc3RTZXJ2aWNlEkwKCUdldFN0YXR1cxIeLmFnZW50aG9zdC52MS5HZXRTdGF0dXNSZXF1ZXN0Gh8uYWdlbnRob3N0LnYxLkdldFN0YXR1c1Jlc3BvbnNlEj0KBFN0b3ASGS5hZ2VudGhvc3QudjEuU3RvcFJlcXVlc3QaGi5hZ2VudGhvc3QudjEuU3RvcFJlc3BvbnNlElgKDU9wZW5EYXNoYm9hcmQSIi5hZ2VudGhvc3QudjEuT3BlbkRhc2hib2FyZFJlcXVlc3QaIy5hZ2VudGhvc3QudjEuT3BlbkRhc2hib2FyZFJlc3BvbnNlYgZwcm90bzM", [file_google_protobuf_duration]);
+  fileDesc("Ch9hZ2VudGhvc3QvdjEvaG9zdF9zZXJ2aWNlLnByb3RvEgxhZ2VudGhvc3QudjEiEgoQR2V0U3RhdHVzUmVxdWVzdCKzAgoRR2V0U3RhdHVzUmVzcG9uc2USDwoHdmVyc2lvbhgBIAEoCRIpCgZ1cHRpbWUYAiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SCwoDcGlkGAMgASgFEg4KBnNvY2tldBgEIAEoCRIRCglzdGF0ZV9kaXIYBSABKAkSDgoGbGlzdGVuGAYgASgJEiQKBmNvdW50cxgHIAEoCzIULmFnZW50aG9zdC52MS5Db3VudHMSOwoGbGltaXRzGAggAygLMisuYWdlbnRob3N0LnYxLkdldFN0YXR1c1Jlc3BvbnNlLkxpbWl0c0VudHJ5EhAKCGRlZ3JhZGVkGAkgASgJGi0KC0xpbWl0c0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoBDoCOAEipgEKBkNvdW50cxISCgp3b3Jrc3BhY2VzGAEgASgNEhEKCXRlcm1pbmFscxgCIAEoDRIQCghiaW5kaW5ncxgDIAEoDRIQCghsYXVuY2hlcxgEIAEoDRIQCgh3YXRjaGVycxgFIAEoDRITCgt1aV9zZXNzaW9ucxgGIAEoDRIRCglwcm9jZXNzZXMYByABKA0SFwoPdW5yb3V0ZWRfZXZlbnRzGAggASgEIg0KC1N0b3BSZXF1ZXN0Ig4KDFN0b3BSZXNwb25zZSIgCg5SZXN0YXJ0UmVxdWVzdBIOCgZiaW5hcnkYASABKAkiEQoPUmVzdGFydFJlc3BvbnNlIiQKFE9wZW5EYXNoYm9hcmRSZXF1ZXN0EgwKBHBvcnQYASABKA0iaQoVT3BlbkRhc2hib2FyZFJlc3BvbnNlEgsKA3VybBgBIAEoCRIsCgl2YWxpZF9mb3IYAiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SFQoNcmVkaXJlY3RfZmlsZRgDIAEoCTK8AgoLSG9zdFNlcnZpY2USTAoJR2V0U3RhdHVzEh4uYWdlbnRob3N0LnYxLkdldFN0YXR1c1JlcXVlc3QaHy5hZ2VudGhvc3QudjEuR2V0U3RhdHVzUmVzcG9uc2USPQoEU3RvcBIZLmFnZW50aG9zdC52MS5TdG9wUmVxdWVzdBoaLmFnZW50aG9zdC52MS5TdG9wUmVzcG9uc2USRgoHUmVzdGFydBIcLmFnZW50aG9zdC52MS5SZXN0YXJ0UmVxdWVzdBodLmFnZW50aG9zdC52MS5SZXN0YXJ0UmVzcG9uc2USWAoNT3BlbkRhc2hib2FyZBIiLmFnZW50aG9zdC52MS5PcGVuRGFzaGJvYXJkUmVxdWVzdBojLmFnZW50aG9zdC52MS5PcGVuRGFzaGJvYXJkUmVzcG9uc2ViBnByb3RvMw", [file_google_protobuf_duration]);
 
 /**
  * @generated from message agenthost.v1.GetStatusRequest
@@ -86,6 +86,13 @@ export type GetStatusResponse = Message<"agenthost.v1.GetStatusResponse"> & {
    * @generated from field: map<string, uint64> limits = 8;
    */
   limits: { [key: string]: bigint };
+
+  /**
+   * Why the health check says NOT_SERVING, though calls are served. Empty when all is well.
+   *
+   * @generated from field: string degraded = 9;
+   */
+  degraded: string;
 };
 
 /**
@@ -130,11 +137,32 @@ export type Counts = Message<"agenthost.v1.Counts"> & {
   launches: number;
 
   /**
-   * Open WatchWorkspace and WatchAllWorkspaces streams.
+   * Open WatchWorkspace, WatchAllWorkspaces and WatchUiSession streams.
    *
    * @generated from field: uint32 watchers = 5;
    */
   watchers: number;
+
+  /**
+   * Open UI sessions.
+   *
+   * @generated from field: uint32 ui_sessions = 6;
+   */
+  uiSessions: number;
+
+  /**
+   * Background processes that are running.
+   *
+   * @generated from field: uint32 processes = 7;
+   */
+  processes: number;
+
+  /**
+   * Events of background processes that had no open UI session to go to.
+   *
+   * @generated from field: uint64 unrouted_events = 8;
+   */
+  unroutedEvents: bigint;
 };
 
 /**
@@ -171,6 +199,39 @@ export const StopResponseSchema: GenMessage<StopResponse> = /*@__PURE__*/
   messageDesc(file_agenthost_v1_host_service, 4);
 
 /**
+ * @generated from message agenthost.v1.RestartRequest
+ */
+export type RestartRequest = Message<"agenthost.v1.RestartRequest"> & {
+  /**
+   * The absolute path of the agenthost program to run. Unset: the path that
+   * this host was started from.
+   *
+   * @generated from field: string binary = 1;
+   */
+  binary: string;
+};
+
+/**
+ * Describes the message agenthost.v1.RestartRequest.
+ * Use `create(RestartRequestSchema)` to create a new message.
+ */
+export const RestartRequestSchema: GenMessage<RestartRequest> = /*@__PURE__*/
+  messageDesc(file_agenthost_v1_host_service, 5);
+
+/**
+ * @generated from message agenthost.v1.RestartResponse
+ */
+export type RestartResponse = Message<"agenthost.v1.RestartResponse"> & {
+};
+
+/**
+ * Describes the message agenthost.v1.RestartResponse.
+ * Use `create(RestartResponseSchema)` to create a new message.
+ */
+export const RestartResponseSchema: GenMessage<RestartResponse> = /*@__PURE__*/
+  messageDesc(file_agenthost_v1_host_service, 6);
+
+/**
  * @generated from message agenthost.v1.OpenDashboardRequest
  */
 export type OpenDashboardRequest = Message<"agenthost.v1.OpenDashboardRequest"> & {
@@ -188,7 +249,7 @@ export type OpenDashboardRequest = Message<"agenthost.v1.OpenDashboardRequest"> 
  * Use `create(OpenDashboardRequestSchema)` to create a new message.
  */
 export const OpenDashboardRequestSchema: GenMessage<OpenDashboardRequest> = /*@__PURE__*/
-  messageDesc(file_agenthost_v1_host_service, 5);
+  messageDesc(file_agenthost_v1_host_service, 7);
 
 /**
  * @generated from message agenthost.v1.OpenDashboardResponse
@@ -222,7 +283,7 @@ export type OpenDashboardResponse = Message<"agenthost.v1.OpenDashboardResponse"
  * Use `create(OpenDashboardResponseSchema)` to create a new message.
  */
 export const OpenDashboardResponseSchema: GenMessage<OpenDashboardResponse> = /*@__PURE__*/
-  messageDesc(file_agenthost_v1_host_service, 6);
+  messageDesc(file_agenthost_v1_host_service, 8);
 
 /**
  * The host process itself.
@@ -241,7 +302,7 @@ export const HostService: GenService<{
     output: typeof GetStatusResponseSchema;
   },
   /**
-   * Ends every terminal, returns when their processes are gone, and exits.
+   * Ends every terminal and background process, returns when they are gone, and exits.
    *
    * @generated from rpc agenthost.v1.HostService.Stop
    */
@@ -249,6 +310,18 @@ export const HostService: GenService<{
     methodKind: "unary";
     input: typeof StopRequestSchema;
     output: typeof StopResponseSchema;
+  },
+  /**
+   * Replaces the host with one that has read the binary and the config afresh,
+   * and ends nothing else. If the new one would not start, the call fails and
+   * the host goes on. After it returns, connect again.
+   *
+   * @generated from rpc agenthost.v1.HostService.Restart
+   */
+  restart: {
+    methodKind: "unary";
+    input: typeof RestartRequestSchema;
+    output: typeof RestartResponseSchema;
   },
   /**
    * Serves the dashboard on a loopback port, if it does not yet, and returns a
