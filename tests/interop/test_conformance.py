@@ -10,6 +10,7 @@ import re
 import shlex
 import shutil
 import signal
+import time
 from collections.abc import Iterator
 
 import grpc
@@ -21,16 +22,13 @@ from agenthost.v1.agent_service_pb2 import Turn
 from agenthost.v1.binding_pb2 import AGENT_STATE_FAILED, AGENT_STATE_IDLE, AGENT_STATE_WORKING
 from google.rpc import error_details_pb2, status_pb2
 
-from support import agents
-from support.conversation import Conversation, new_tag, open_conversation
+from support.conversation import Conversation, chosen_agents, new_tag, open_conversation
 from support.mock_model import MULTI_TEXT
 from support.waiting import wait_for
 
-CHOSEN = os.environ.get("AGENTHOST_TEST_AGENTS", "claude,codex,gemini")
-AGENTS = list(agents.SETUPS) if CHOSEN == "all" else CHOSEN.split(",")
+AGENTS = chosen_agents()
 
-ASK_BEFORE_TOOLS = {"claude", "codex", "gemini", "opencode", "copilot", "qwen"}
-ASK_QUESTIONS = {"claude", "codex", "gemini", "opencode", "copilot", "qwen"}
+ASK_BEFORE_TOOLS = ASK_QUESTIONS = HAVE_SUBAGENTS = {"claude", "codex", "gemini", "opencode", "copilot", "qwen"}
 ASK_FOR_TRUST = {"claude", "codex", "gemini", "copilot"}
 # OpenCode falls back on a free model.
 ASK_FOR_LOGIN = {"claude", "codex", "gemini", "pi", "copilot", "qwen"}
@@ -185,6 +183,19 @@ class TestOneLaunch:
         assert any(answer in request["last"] for request in agent.model.requests())
         if agent.agent_id == "codex":
             agent.host.write(agent.terminal_id, SHIFT_TAB)
+
+    def test_a_turn_outlasts_its_subagent_where_the_agent_has_those(self, agent: Conversation) -> None:
+        assert_takes_a_clean_prompt(agent)
+        before, began = agent.binding(), time.time()
+        turn = agent.ask(f"{new_tag()} MOCK_SUBAGENT")
+        ended = time.time()
+        assert status(turn) == "COMPLETED", turn
+        assert turn.reply.startswith("MOCK-"), "the subagent's own reply begins with its ticks"
+        subtasks = [request for request in agent.requests_with("subtask") if request["time"] > began]
+        assert bool(subtasks) == (agent.agent_id in HAVE_SUBAGENTS)
+        assert all(ended > request["time"] + request["reply"]["slow"] for request in subtasks)
+        after = agent.binding()
+        assert (after.agent_session_id, after.turns_finished) == (before.agent_session_id, before.turns_finished + 1)
 
     @pytest.mark.parametrize("keyword", ["MOCK_SLOW=300", "MOCK_HANG=300"], ids=["mid_reply", "before_the_reply"])
     def test_esc_interrupts_and_the_next_prompt_arrives_clean(self, agent: Conversation, keyword: str) -> None:

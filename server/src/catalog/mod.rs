@@ -6,6 +6,8 @@ mod pattern;
 mod payload;
 mod shims;
 mod spec;
+#[cfg(test)]
+mod tests;
 mod transcript;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};

@@ -44,7 +44,9 @@ impl Prompt {
     pub fn for_box(&self, input: &Input) -> String {
         let needs_guard = self.looks_like_command(input) && !self.as_command && !self.text.starts_with(&input.guard);
         let guard = if needs_guard { input.guard.as_str() } else { "" };
-        format!("{guard}{}{}", self.text, input.pad)
+        // Some agents run a bare command only from the completion menu, which the pad would close.
+        let is_bare_command = self.is_command(input) && !self.text.contains(char::is_whitespace);
+        format!("{guard}{}{}", self.text, if is_bare_command { "" } else { &input.pad })
     }
 
     /// Agents trim, wrap and extend what they were given, so equality is too much to ask.
@@ -113,6 +115,15 @@ mod tests {
     fn blanks_before_a_slash_do_not_get_it_past_the_guard() {
         let input = Input { guard: "\\".into(), ..Input::default() };
         assert_eq!(Prompt::new(" \u{200b}/clear", false).for_box(&input), "\\ \u{200b}/clear");
+    }
+
+    #[test]
+    fn only_a_bare_command_goes_without_the_pad() {
+        let input = Input { pad: "_".into(), ..Input::default() };
+        for (text, as_command, expected) in [("/new", true, "/new"), ("/add @x", true, "/add @x_"), ("hi", true, "hi_")]
+        {
+            assert_eq!(Prompt::new(text, as_command).for_box(&input), expected);
+        }
     }
 
     #[test]

@@ -1,6 +1,7 @@
 """One real agent in its own sandbox, with the calls that an automation would make."""
 
 import contextlib
+import os
 import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -16,6 +17,11 @@ from support.sandbox import open_sandbox
 from support.waiting import PATIENCE, wait_for
 
 NEEDS_INSTALLED_HOOKS = {"gemini"}
+
+
+def chosen_agents() -> list[str]:
+    chosen = os.environ.get("AGENTHOST_TEST_AGENTS", "claude,codex,gemini")
+    return list(agents.SETUPS) if chosen == "all" else chosen.split(",")
 
 
 def new_tag() -> str:

@@ -1,0 +1,49 @@
+"""Many prompts from concurrent callers to one real agent. It is no part of CI: run it by name.
+
+    pytest -s tests/interop/long_run.py
+
+Each caller calls GetOrCreate and then Prompt, as `agenthost ask` does, so the first calls share one launch. The
+mock model's log says what arrived and what was answered.
+"""
+
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from agenthost.v1 import binding_pb2 as binding_pb
+
+from support.conversation import Conversation, chosen_agents, new_tag, open_conversation
+from support.waiting import PATIENCE
+
+PROMPTS = 200
+CALLERS = 8
+
+
+def ask(agent: Conversation, tag: str) -> str | None:
+    """The reply, if the turn completed."""
+    agent.launch()
+    turn = agent.wait(agent.send(f"{tag} hello"), CALLERS * PATIENCE)
+    if turn.status != binding_pb.TURN_STATUS_COMPLETED:
+        print(turn)
+        return None
+    return turn.reply
+
+
+@pytest.mark.timeout(3600)
+@pytest.mark.parametrize("agent_id", chosen_agents())
+def test_no_prompt_is_lost_doubled_or_given_anothers_reply(agent_id: str) -> None:
+    with open_conversation(agent_id) as agent, ThreadPoolExecutor(CALLERS) as callers:
+        tags, began = [new_tag() for _ in range(PROMPTS)], time.monotonic()
+        replies = list(callers.map(lambda tag: ask(agent, tag), tags))
+        seconds = time.monotonic() - began
+
+        faults = Counter(lost=0, doubled=0, wrong_reply=0)
+        for tag, reply in zip(tags, replies, strict=True):
+            answers = [request["reply"]["text"] for request in agent.requests_with(tag)]
+            faults["lost"] += reply is None or not answers
+            faults["doubled"] += len(answers) > 1
+            faults["wrong_reply"] += reply is not None and reply not in answers
+        print(f"\n{agent_id}: {PROMPTS} prompts from {CALLERS} callers in {seconds:.0f} s: {dict(faults)}")
+        assert faults.total() == 0
+        assert agent.binding().turns_finished == PROMPTS
