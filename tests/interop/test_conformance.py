@@ -188,6 +188,9 @@ class TestOneLaunch:
         assert_takes_a_clean_prompt(agent)
         before, began = agent.binding(), time.time()
         turn = agent.ask(f"{new_tag()} MOCK_SUBAGENT")
+        if agent.agent_id == "qwen":
+            agent.respond(approve=agent_pb.Approve())
+            turn = agent.wait(turn)
         ended = time.time()
         assert status(turn) == "COMPLETED", turn
         assert turn.reply.startswith("MOCK-"), "the subagent's own reply begins with its ticks"
@@ -267,7 +270,8 @@ def give_own_hooks(agent: Conversation, command: str) -> None:
     """Makes the user's own settings run `command` at the end of each turn, by the route that the shim would take."""
     home = agent.host.sandbox.home
     group = [{"hooks": [{"type": "command", "command": command}]}]
-    plugin = f"import {{ exec }} from 'node:child_process';\nconst run = () => new Promise((done) => exec({command!r}, done));\n"
+    plugin = "import { exec } from 'node:child_process';\n"
+    plugin += f"const run = () => new Promise((done) => exec({command!r}, done));\n"
 
     def merge(name: str, hooks: dict[str, object]) -> None:
         path = home / name
