@@ -15,6 +15,8 @@ use crate::{
 
 /// How long the agent gets to stop, to draw a dialog, or to take one down.
 const PATIENCE: Duration = Duration::from_secs(5);
+/// Agents take a quick second Esc for "rewind", and a second Ctrl-C for "quit".
+const INTERRUPT_GAP: Duration = Duration::from_secs(2);
 const CTRL_C: &[u8] = b"\x03";
 
 pub enum Response {
@@ -58,6 +60,11 @@ impl Host {
             binding.is_ok_and(|now| !now.state.is_between_turns() && now.turns_finished == bound.binding.turns_finished)
         };
         let steps = &self.catalog.agent(&bound.binding.agent)?.spec.input.interrupt;
+        let (last_key_at, in_state) =
+            (terminal.typing.lock().typed.last_interrupt_at, bound.binding.state_since.elapsed());
+        if let Some(at) = last_key_at.filter(|at| in_state.is_ok_and(|in_state| at.elapsed() < in_state)) {
+            tokio::time::sleep_until((at + INTERRUPT_GAP).into()).await;
+        }
         press_steps(terminal, steps, "", Terminal::press, in_same_turn).await
     }
 
