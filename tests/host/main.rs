@@ -14,6 +14,7 @@ mod leaks;
 mod markers;
 mod removal;
 mod reuse;
+mod routing;
 mod serving;
 mod shells;
 mod terminals;
