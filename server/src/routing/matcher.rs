@@ -137,3 +137,74 @@ impl Matcher {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn matcher(patterns: &[&str]) -> Matcher {
+        Matcher::new(&patterns.iter().map(|pattern| pattern.to_string()).collect::<Vec<_>>()).unwrap()
+    }
+
+    /// The pattern and the line of each match in `output`, when it is read in pieces of `size`.
+    fn matches(patterns: &[&str], output: &[u8], size: usize) -> Vec<(String, String)> {
+        let (mut matcher, mut events, now) = (matcher(patterns), Vec::new(), Instant::now());
+        for piece in output.chunks(size) {
+            matcher.feed(piece, now, &mut events);
+            assert!(matcher.unfinished() < MAX_LINE);
+        }
+        matcher.finish(now, &mut events);
+        let parts = |event| match event {
+            EventKind::Matched { pattern, line } => (pattern, line),
+            other => panic!("{other:?}"),
+        };
+        events.into_iter().map(parts).collect()
+    }
+
+    #[test]
+    fn lines_match_the_same_however_the_reads_fall() {
+        let output = ["żółć ok\r\n\nnot\nok\n".as_bytes(), b"\xff ok\n", "żó".as_bytes()].concat();
+        let expected = [("^żó", "żółć ok"), (" ok$", "żółć ok"), (" ok$", "\u{fffd} ok"), ("^żó", "żó")];
+        let expected = expected.map(|(pattern, line)| (pattern.to_owned(), line.to_owned()));
+        for size in 1..=output.len() {
+            assert_eq!(matches(&["^żó", " ok$", r"not\sok"], &output, size), expected, "in pieces of {size}");
+        }
+    }
+
+    #[test]
+    fn an_endless_line_matches_once_wherever_the_text_lies() {
+        for at in [0, MAX_LINE - OVERLAP - 3, MAX_LINE - 10, MAX_LINE - 3, MAX_LINE, 3 * MAX_LINE] {
+            let line = [".".repeat(at), "needle".into(), ".".repeat(MAX_LINE)].concat();
+            let found = matches(&["needle"], line.as_bytes(), 4096);
+            assert!(found.len() == 1 && found[0].1.len() <= MAX_LINE_SENT, "at {at}");
+        }
+    }
+
+    #[test]
+    fn anchors_match_at_the_ends_of_an_endless_line_and_not_where_it_is_cut() {
+        let line = ["<", &"x".repeat(3 * MAX_LINE), ">\n"].concat();
+        let found = matches(&["^x", "x$", "^<", ">$"], line.as_bytes(), 4096);
+        assert_eq!(found.iter().map(|(pattern, _)| pattern).collect::<Vec<_>>(), ["^<", ">$"]);
+    }
+
+    #[test]
+    fn a_flood_is_summed_up_when_its_window_or_its_process_ends() {
+        let (mut matcher, mut events, start) = (matcher(&["e"]), Vec::new(), Instant::now());
+        matcher.feed(&b"e\n".repeat(130), start, &mut events);
+        matcher.feed(b"e\n", start + WINDOW / 2, &mut events);
+        assert_eq!((events.len(), matcher.summary_due()), (100, Some(start + WINDOW)));
+        matcher.feed(b"", start + WINDOW, &mut events);
+        assert_eq!((&events[100..], matcher.summary_due()), (&[EventKind::Suppressed { count: 31 }][..], None));
+        matcher.feed(&b"e\n".repeat(101), start + WINDOW, &mut events);
+        matcher.finish(start + WINDOW, &mut events);
+        assert_eq!(events[201..], [EventKind::Suppressed { count: 1 }]);
+    }
+
+    #[test]
+    fn a_last_line_long_after_a_flood_is_sent() {
+        let (mut matcher, mut events, start) = (matcher(&["e"]), Vec::new(), Instant::now());
+        matcher.feed(&[&b"e\n".repeat(100)[..], b"end"].concat(), start, &mut events);
+        matcher.finish(start + WINDOW, &mut events);
+        assert_eq!(events[100..], [EventKind::Matched { pattern: "e".into(), line: "end".into() }]);
+    }
+}

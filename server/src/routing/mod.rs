@@ -7,6 +7,8 @@ mod output;
 mod processes;
 mod router;
 mod sessions;
+#[cfg(test)]
+mod tests;
 
 pub use self::{
     background::{PROCESS_VAR, ProcessRequest},

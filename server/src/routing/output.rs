@@ -53,3 +53,53 @@ impl Output {
         (start, self.tape.read(start, max))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::{io::Write, os::fd::AsFd};
+
+    use super::*;
+    use crate::recovery::Tape;
+
+    const BOUND: usize = 10;
+
+    /// Tries every offset, and several lengths, against all that was printed.
+    fn assert_keeps_the_end_of(printed: &[u8], output: &Output) {
+        for (offset, max) in (0..printed.len() + 2).flat_map(|offset| [0, 1, 4, 99].map(|max| (offset, max))) {
+            let start = offset.clamp(printed.len().saturating_sub(BOUND), printed.len());
+            let expected = printed[start..].iter().copied().take(max).collect();
+            assert_eq!(output.read(offset as u64, max), (start as u64, expected), "{max} from {offset}");
+        }
+    }
+
+    /// Prints pieces of many sizes, of which the first `taped` reach the tape. Returns whether retiring freed the memory.
+    fn print_and_retire(taped: usize) -> bool {
+        let (folder, (reader, mut writer)) = (tempfile::tempdir().unwrap(), std::io::pipe().unwrap());
+        let output = Output::on_tape(TapeReader::new(folder.path(), "p"), BOUND);
+        let (mut tape, mut printed) = (Tape::open(folder.path(), "p", BOUND as u64), Vec::new());
+        assert_keeps_the_end_of(&printed, &output);
+        for (index, size) in [3, 4, 5, 7, 25, 1, 10, 6, 3].into_iter().enumerate() {
+            let piece: Vec<u8> = (printed.len() as u8..).take(size).collect();
+            if index < taped {
+                writer.write_all(&piece).unwrap();
+                assert_eq!(tape.absorb(reader.as_fd(), &mut [0; 64]).unwrap(), size);
+            }
+            printed.extend(&piece);
+            assert_eq!(output.push(&piece, printed.len() as u64), printed.len().saturating_sub(BOUND) as u64);
+            assert_keeps_the_end_of(&printed, &output);
+        }
+        output.retire();
+        assert_keeps_the_end_of(&printed, &output);
+        output.in_memory.lock().is_none()
+    }
+
+    #[test]
+    fn the_latest_output_reads_the_same_from_memory_and_then_from_the_tape() {
+        assert!(print_and_retire(usize::MAX));
+    }
+
+    #[test]
+    fn output_that_the_tape_lacks_stays_in_memory() {
+        assert!(!print_and_retire(7));
+    }
+}
