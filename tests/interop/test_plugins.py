@@ -1,0 +1,71 @@
+"""The in-process plugins of OpenCode and pi, fed the captured events under plain Node."""
+
+import json
+import shutil
+
+from support import paths
+from support.sandbox import Sandbox
+
+PLUGINS = {"opencode": ".config/opencode/plugins/agenthost.js", "pi": ".pi/agent/extensions/agenthost.js"}
+DRIVERS = {
+    "opencode": """
+        const hooks = await (await import('./plugin.mjs')).Agenthost({});
+        for (const event of events) {
+          if (event?.type !== 'chat.message') await hooks.event({ event });
+          else await hooks['chat.message'](event, { parts: [{ type: 'text', text: event.prompt }] });
+        }
+    """,
+    "pi": """
+        const handlers = {};
+        (await import('./plugin.mjs')).default({ on: (name, handler) => (handlers[name] = handler) });
+        for (const event of events) {
+          await handlers[event?.type]?.(event, { sessionManager: { getSessionId: () => event.session_id } });
+        }
+    """,
+}
+
+
+def captured(agent_id: str, *scenarios: str) -> list[object]:
+    lines = (paths.REPO / f"server/captured/payloads/{agent_id}.jsonl").read_text().splitlines()
+    return [line["payload"] for line in map(json.loads, lines) if line["scenario"] in scenarios]
+
+
+def reports(sandbox: Sandbox, agent_id: str, events: list[object], hook_code: str = "{ cat; echo; } >> reports") -> str:
+    """What the plugin reports: each event's name, with its reply or reason."""
+    sandbox.agenthost("hooks", "install", agent_id)
+    shutil.copy(sandbox.home / PLUGINS[agent_id], sandbox.project / "plugin.mjs")
+    hook, log = sandbox.project / "hook", sandbox.project / "reports"
+    hook.write_text(f"#!/bin/sh\n{hook_code}\n")
+    hook.chmod(0o700)
+    log.write_text("")
+    (sandbox.project / "driver.mjs").write_text(f"const events = {json.dumps(events)};{DRIVERS[agent_id]}")
+    sandbox.run(paths.node(), "driver.mjs", env={"AGENTHOST_TERMINAL_ID": "one", "AGENTHOST_BIN": str(hook)})
+    told = map(json.loads, log.read_text().splitlines())
+    fields = ("hook_event_name", "last_assistant_message", "reason")
+    return ", ".join(" ".join(report[field] for field in fields if field in report) for report in told)
+
+
+def test_opencode_ends_each_turn_once_with_its_true_outcome(sandbox: Sandbox) -> None:
+    events = captured("opencode", "tool approved", "tool denied with Esc", "Esc while streaming", "API error 400")
+    assert reports(sandbox, "opencode", events) == (
+        "SessionStart, UserPromptSubmit, PermissionRequest, Answered, Stop MOCK-AFTER-TOOL, "
+        "UserPromptSubmit, PermissionRequest, Answered, Interrupted, "
+        "UserPromptSubmit, Interrupted, UserPromptSubmit, Failed mock failure"
+    )
+
+
+def test_an_error_that_pi_retries_does_not_end_the_turn(sandbox: Sandbox) -> None:
+    failed, (_, *retried) = captured("pi", "API error 400"), captured("pi", "plain turn")
+    assert reports(sandbox, "pi", [*failed, *retried, *failed, *captured("pi", "quit")]) == (
+        "UserPromptSubmit, Working, Working, Stop MOCK-REPLY 1, "
+        "UserPromptSubmit, Working, Failed 400 mock failure, SessionEnd quit"
+    )
+
+
+def test_odd_events_and_a_hook_that_dies_unread_throw_nothing_at_the_agent(sandbox: Sandbox) -> None:
+    long = "x" * 1_000_000
+    odd = [None, {"type": "agent_end"}, {"type": "session.status", "properties": {}}]
+    prompts = [{"type": "input", "text": long}, {"type": "chat.message", "sessionID": "one", "prompt": long}]
+    dies = """echo '{"hook_event_name": "ran"}' >> reports; exit 1"""
+    assert reports(sandbox, "pi", [*odd, *prompts], dies) == "ran"
+    assert reports(sandbox, "opencode", [*odd, *prompts], dies) == "ran, ran"
