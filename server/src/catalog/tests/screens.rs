@@ -25,7 +25,7 @@ struct Reading {
 
 fn view(name: &str, title: &str) -> View {
     let text = fs::read_to_string(captured(&format!("screens/{name}.txt"))).unwrap();
-    View { text: text.trim_end().into(), title: title.into(), bracketed_paste: true }
+    View { text: text.trim_end().into(), title: title.into(), bracketed_paste: true, ..View::default() }
 }
 
 /// The step of the rule that would fire first.
