@@ -4,7 +4,7 @@ use agenthost_client::paths::Paths;
 use agenthost_server::{HostName, Origin, ServeOptions, TcpOptions};
 use tracing::Level;
 
-use crate::common::{Exit, Globals};
+use crate::common::{Exit, Globals, output};
 
 /// Run the host in the foreground
 #[derive(clap::Args)]
@@ -58,7 +58,12 @@ pub fn run(args: Args, globals: &Globals) -> anyhow::Result<Exit> {
     let config = args.config.filter(|path| !path.as_os_str().is_empty());
     let dashboard_dir = args.dashboard_dir.filter(|path| !path.is_empty()).map(PathBuf::from);
     let options = ServeOptions { socket, state_dir, config, tcp, dashboard_dir, keep_on_sigterm: args.keep_on_sigterm };
-    if args.check { agenthost_server::check(&options) } else { agenthost_server::serve(options) }?;
+    if args.check {
+        agenthost_server::check(&options)?;
+        output::print(agenthost_server::CHECK_PASSED)?;
+    } else {
+        agenthost_server::serve(options)?;
+    }
     Ok(Exit::OK)
 }
 

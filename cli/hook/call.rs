@@ -126,7 +126,8 @@ impl<'a> Call<'a> {
                 self.response.extend(if kind == DATA { &payload[..] } else { &[] });
                 self.is_over = flags & END_STREAM != 0;
             }
-            RST_STREAM => self.is_over = true,
+            // A host that is on its way out may turn a call away unheard.
+            RST_STREAM => return Err(io::ErrorKind::ConnectionReset.into()),
             SETTINGS if flags & ACK == 0 => {
                 let window =
                     payload.chunks_exact(6).rev().find_map(|entry| entry.strip_prefix(&INITIAL_WINDOW_SETTING));

@@ -78,7 +78,7 @@ pub fn run(args: Args, globals: &Globals) -> Result<Exit> {
 }
 
 fn report(invocation: Invocation) {
-    let started = Instant::now();
+    let (started, started_at) = (Instant::now(), SystemTime::now());
     let terminal_id = variable("AGENTHOST_TERMINAL_ID");
     if terminal_id.is_empty() {
         return;
@@ -97,7 +97,7 @@ fn report(invocation: Invocation) {
             .is_err_and(|error| error.kind() != ErrorKind::Other)
             && paths::check_socket_dir(&socket).is_ok()
         {
-            let _ = agenthost_server::spool_event(&socket, &request, SystemTime::now() - started.elapsed());
+            let _ = agenthost_server::spool_event(&socket, &request, started_at);
         }
     }
 }

@@ -24,8 +24,8 @@ mod turns;
 pub use self::{
     catalog::HookInstaller,
     error::Error,
-    recovery::keep,
+    recovery::{CHECK_PASSED, keep},
     rpc::{HostName, Origin, TcpOptions, spool_event},
-    serve::{ServeError, ServeOptions, check, serve, stop_orphans},
+    serve::{ServeError, ServeOptions, check, has_state, serve, stop_orphans},
     terminal::RESET_MODES,
 };

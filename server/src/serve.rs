@@ -127,8 +127,8 @@ async fn run(options: ServeOptions, config: Config, paths: Paths) -> Result<Arc<
     };
     let watch = |kind| signal(kind).or_explain("handle", kind, "");
     let (mut terminate, mut interrupt) = (watch(SignalKind::terminate())?, watch(SignalKind::interrupt())?);
-    let under_nohup = liveness::ignores_hang_up();
-    let mut hang_up = watch(SignalKind::hangup())?;
+    // Under `nohup` it gets no handler, which a restart would turn back into the default action.
+    let mut hang_up = (!liveness::ignores_hang_up()).then(|| watch(SignalKind::hangup())).transpose()?;
 
     let (store, loaded) = Store::open(&state_dir).or_explain("use the checkpoint in", &state_dir, NEWER_OR_OTHER)?;
     let (keeper, children) =
@@ -149,7 +149,7 @@ async fn run(options: ServeOptions, config: Config, paths: Paths) -> Result<Arc<
             _ = terminate.recv() => options.keep_on_sigterm,
             _ = interrupt.recv() => false,
             // Losing the terminal that the host was started from is no reason to end an agent.
-            _ = hang_up.recv(), if !under_nohup => true,
+            Some(()) = async { hang_up.as_mut()?.recv().await } => true,
         };
         match keeps {
             true => drop(stopper.hand_over(Ending::Leave).await),
@@ -165,6 +165,11 @@ pub fn check(options: &ServeOptions) -> Result<(), ServeError> {
     Config::load(options.config.as_deref()).map_err(|error| ServeError::Setup(error.message))?;
     options.tcp.iter().try_for_each(TcpOptions::check)?;
     Store::check_format(&options.state_dir).or_explain("use the checkpoint in", &options.state_dir, NEWER_OR_OTHER)
+}
+
+/// Whether a host has left anything in this folder for the next.
+pub fn has_state(state_dir: &Path) -> bool {
+    Store::exists_in(state_dir) || Keeper::may_run_in(state_dir)
 }
 
 /// Ends the terminals and processes that a host left behind, and returns how many there were.

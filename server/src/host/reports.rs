@@ -1,6 +1,6 @@
 //! From a reported event to evidence: what it means, who sent it and whose it is.
 
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use super::{Host, Kind};
 use crate::{
@@ -10,11 +10,7 @@ use crate::{
     ids::{DefinitionId, TerminalId, WorkspaceId},
     liveness::{self, Claim},
     text::quoted,
-    time::within,
 };
-
-/// A slow disk must not slow an agent.
-const SAVE_PATIENCE: Duration = Duration::from_millis(100);
 
 pub struct Report {
     pub terminal: TerminalId,
@@ -31,18 +27,12 @@ pub struct Report {
 }
 
 impl Host {
-    pub async fn report(&self, report: Report) -> Result<Verdict> {
-        let is_live_hook = report.claim.hook.is_some() && report.spooled_at.is_none();
+    /// Also returns whether it was a step that no later hook repeats, and that a crash must therefore not lose.
+    pub async fn report(&self, report: Report) -> Result<(Verdict, bool)> {
         let mut signal = Signal::Alive;
         let verdict = self.judge(report, &mut signal).await?;
-        // A hook that has returned is not spooled, so a step that no later hook repeats must be saved by then.
-        if is_live_hook
-            && verdict.is_ok()
-            && !matches!(signal, Signal::Alive | Signal::ToolStarted | Signal::ToolFinished)
-        {
-            within(Some(SAVE_PATIENCE), self.saved()).await;
-        }
-        Ok(verdict)
+        let is_step = verdict.is_ok() && !matches!(signal, Signal::Alive | Signal::ToolStarted | Signal::ToolFinished);
+        Ok((verdict, is_step))
     }
 
     /// Also tells what the event meant, through `signal`.
@@ -56,8 +46,8 @@ impl Host {
                 entry.check_workspace(&named, workspace)?;
             }
             let binding = state.bindings.map().get(&named);
-            if binding.zip(spooled_at).is_some_and(|(binding, at)| at < binding.last_event_at) {
-                return Ok(Err("a host has heard a later event".into()));
+            if binding.zip(spooled_at).is_some_and(|(binding, at)| at <= binding.last_event_at) {
+                return Ok(Err("a host has heard it, or a later event".into()));
             }
             let bound_agent = binding.map(|binding| binding.agent.clone());
             (entry.and_then(|entry| entry.hosted().cloned()), entry.and_then(|entry| entry.root()), bound_agent)

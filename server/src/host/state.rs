@@ -161,6 +161,10 @@ impl State {
         kind: Kind,
         authority: Option<Authority>,
     ) -> Result<&mut Entry> {
+        // A hook that is refused is not spooled, and the last checkpoint of a hand-over is still to come.
+        if matches!(kind, Kind::Hosted(_)) || self.ending == Some(Ending::Stop) {
+            self.check_not_stopping()?;
+        }
         self.check_room(workspace)?;
         Ok(self.enter(id, workspace, kind, authority))
     }
@@ -203,7 +207,6 @@ impl State {
 
     fn check_room(&self, workspace: &WorkspaceId) -> Result<()> {
         let Limits { terminals, terminals_per_workspace, .. } = self.limits;
-        self.check_not_stopping()?;
         if self.terminals.len() >= terminals {
             return Err(Error::limit("The host has too many terminals.", "terminals", terminals));
         }

@@ -18,7 +18,7 @@ use crate::{
 /// What is left to do once the spool has been replayed.
 pub struct Adoption {
     stale: Batch,
-    /// Terminals that the checkpoint did not know.
+    /// Terminals whose agents the checkpoint may not know.
     unrecorded: Vec<TerminalId>,
     /// Terminals that cannot have outlived the last host.
     lost: Vec<TerminalId>,
@@ -48,6 +48,7 @@ impl Host {
             same_boot: host.is_none_or(|host| host.boot == liveness::boot_id()),
             handed_over: host.is_some_and(|host| host.handed_over) && !is_behind,
         };
+        self.checkpoint.begin_adoption(host, is_behind);
         let mut adoption = Adoption { stale: Batch::default(), unrecorded: Vec::new(), lost: Vec::new() };
         let mut held = HashMap::new();
         for child in children {
@@ -90,6 +91,11 @@ impl Host {
         let mut lanes = Vec::new();
         for (id, mut record) in terminals {
             lanes.push((id.clone(), std::mem::take(&mut record.lane)));
+            // Its launch may have succeeded long ago, and timing it out would end an agent that is in use.
+            if is_behind && record.stage == Stage::Launching {
+                record.stage = Stage::Open;
+                adoption.unrecorded.push(id.clone());
+            }
             let child = record.charter.is_some().then(|| child_of(id.as_str(), record.root)).flatten();
             if !circumstances.same_boot
                 || record.charter.is_some() && child.as_ref().is_none_or(|child| child.output.is_none())
@@ -117,7 +123,7 @@ impl Host {
         id: &TerminalId,
         record: TerminalRecord,
         child: Option<Child>,
-        screen: Option<SavedScreen>,
+        mut screen: Option<SavedScreen>,
         circumstances: Circumstances,
     ) {
         let TerminalRecord { workspace, created_at, root, charter, stage, agent, .. } = record;
@@ -130,7 +136,15 @@ impl Host {
             return state.restore_agent(id, agent);
         };
         let hosted = Hosted::new(charter.clone());
-        let (terminal, saw_all_output) = self.reopen(&hosted, child.as_ref(), screen, circumstances.handed_over);
+        let tape = TapeReader::new(&self.paths.state_dir, id.as_str());
+        let (start, _) = tape.span();
+        let missed = tape.read(start, usize::MAX);
+        let saw_all_output = start == 0 && !child.as_ref().is_some_and(Child::lost_output);
+        let screen_is_saved = screen.is_some() && missed.is_empty();
+        let opened =
+            child.as_ref().ok_or(io::ErrorKind::NotFound.into()).and_then(|child| Terminal::open(child, &self.limits));
+        let terminal = hosted.set_opened(child.as_ref().map(Child::id), opened, "its terminal");
+        terminal.iter().for_each(|terminal| terminal.restore(screen.take(), circumstances.handed_over, &missed));
         // In doubt, a launch token vouches for nothing.
         let authority =
             charter.authority().filter(|_| agent.has_authority && circumstances.handed_over && saw_all_output);
@@ -144,29 +158,12 @@ impl Host {
         }
         if let Some(terminal) = &terminal {
             state.take_markers(id, terminal.latest_activity().marks.commands_ended);
-            state.unsaved.screens.insert(id.clone());
+            // With the first write, since its tape is erased after that.
+            if !screen_is_saved {
+                state.unsaved.modes.insert(id.clone());
+            }
         }
         tokio::spawn(self.clone().live_on(hosted, child, terminal));
-    }
-
-    /// Also returns whether no output was lost while there was no host.
-    fn reopen(
-        &self,
-        hosted: &Hosted,
-        child: Option<&Child>,
-        screen: Option<SavedScreen>,
-        is_exact: bool,
-    ) -> (Option<Arc<Terminal>>, bool) {
-        let name = hosted.id.as_str();
-        let tape = TapeReader::new(&self.paths.state_dir, name);
-        let (start, _) = tape.span();
-        let opened = child.ok_or(io::ErrorKind::NotFound.into()).and_then(|child| Terminal::open(child, &self.limits));
-        let terminal = hosted.set_opened(child.map(Child::id), opened, "its terminal");
-        if let Some(terminal) = &terminal {
-            terminal.restore(screen, is_exact, &tape.read(start, usize::MAX));
-        }
-        Tape::erase(&self.paths.state_dir, name);
-        (terminal, start == 0)
     }
 
     /// Checks every pid, writes the checkpoint, and lets the adopted terminals and turns go on.
@@ -179,15 +176,17 @@ impl Host {
         for id in &ids {
             self.check_adopted(id);
         }
+        self.start_checkpoint(adoption.stale)?;
         let state_dir = &self.paths.state_dir;
         let is_known = |name: &str| BackgroundId::new(name).is_ok_and(|id| self.lock().processes.get(&id).is_ok());
         Tape::names(state_dir).iter().filter(|name| !is_known(name)).for_each(|name| Tape::erase(state_dir, name));
-        self.start_checkpoint(adoption.stale)?;
         self.recovered.set(()).ok();
         // A caller must not see a process as running that ended while there was no host.
         self.ended_processes_settled().await;
         self.saved().await;
-        self.keeper.forget_will().await;
+        if !self.checkpoint.is_failing() {
+            self.keeper.forget_will().await;
+        }
         Ok(())
     }
 

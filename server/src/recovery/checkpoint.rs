@@ -44,6 +44,8 @@ struct Writer {
     store: Store,
     /// The rows of writes that failed, by kind and key.
     backlog: HashMap<(&'static str, String), Option<String>>,
+    /// The next host would be told that the checkpoint is out of date.
+    is_marked_behind: bool,
     is_closed: bool,
 }
 
@@ -60,7 +62,7 @@ pub struct Checkpoint {
 impl Checkpoint {
     pub fn new(store: Store) -> Self {
         Self {
-            writer: Mutex::new(Writer { store, backlog: HashMap::new(), is_closed: false }),
+            writer: Mutex::new(Writer { store, backlog: HashMap::new(), is_marked_behind: false, is_closed: false }),
             wishes: Mutex::default(),
             wished: Condvar::new(),
             written: watch::Sender::new(0),
@@ -99,24 +101,51 @@ impl Checkpoint {
     fn commit(&self, writer: &mut Writer, batch: Batch) {
         writer.backlog.extend(batch.into_rows().into_iter().map(|row| ((row.kind, row.key), row.value)));
         let rows: Vec<Row> = writer.backlog.drain().map(|((kind, key), value)| Row { kind, key, value }).collect();
-        if rows.is_empty() {
-            return;
-        }
-        let fault = writer.store.write(&rows).err();
-        if fault.is_some() {
-            writer.backlog.extend(rows.into_iter().map(|row| ((row.kind, row.key), row.value)));
-            self.write_soon();
+        let fault = if rows.is_empty() { None } else { writer.store.write(&rows).err() };
+        let was_failing = self.fault.borrow().is_some();
+        match &fault {
+            Some(fault) => {
+                writer.backlog.extend(rows.into_iter().map(|row| ((row.kind, row.key), row.value)));
+                writer.mark_behind(true);
+                self.write_soon();
+                if !was_failing {
+                    tracing::error!("The checkpoint cannot be written: {fault}. Agents go on; free some disk space.");
+                }
+            }
+            None if was_failing => tracing::info!("The checkpoint is being written again."),
+            None => writer.mark_behind(false),
         }
         writer.backlog.shrink_to(64);
-        if fault.is_some() != self.fault.borrow().is_some() {
-            writer.store.mark_behind(fault.is_some());
-            match &fault {
-                Some(fault) => {
-                    tracing::error!("The checkpoint cannot be written: {fault}. Agents go on; free some disk space.")
-                }
-                None => tracing::info!("The checkpoint is being written again."),
-            }
+        if fault.is_some() != was_failing {
             self.fault.send_replace(fault);
+        }
+        // Nobody has waited for what changed during this write, so only the next one catches up.
+        if was_failing && writer.backlog.is_empty() {
+            self.write_now();
+        }
+    }
+
+    /// Comes before any output is read, so that a crash during adoption is never taken for a hand-over.
+    pub(super) fn begin_adoption(&self, earlier: Option<&HostRecord>, is_behind: bool) {
+        let mut writer = self.writer.lock();
+        writer.is_marked_behind = is_behind;
+        if let Some(earlier) = earlier.filter(|earlier| earlier.handed_over) {
+            let host = vec![((), Some(HostRecord { boot: earlier.boot.clone(), handed_over: false }))];
+            if writer.store.write(&Batch { host, ..Batch::default() }.into_rows()).is_err() {
+                writer.mark_behind(true);
+            }
+        }
+    }
+
+    pub fn is_failing(&self) -> bool {
+        self.fault.borrow().is_some()
+    }
+}
+
+impl Writer {
+    fn mark_behind(&mut self, is_behind: bool) {
+        if std::mem::replace(&mut self.is_marked_behind, is_behind) != is_behind {
+            self.store.mark_behind(is_behind);
         }
     }
 }
@@ -129,7 +158,7 @@ impl Host {
             (state.unsaved.generation, state.has_unsaved_records())
         };
         // A disk that is full is tried again at the lazy pace only.
-        if self.checkpoint.fault.borrow().is_some() {
+        if self.checkpoint.is_failing() {
             return;
         }
         if needs_write {
@@ -146,7 +175,6 @@ impl Host {
             let mut writer = self.checkpoint.writer.lock();
             writer.backlog.extend(stale.into_rows().into_iter().map(|row| ((row.kind, row.key), row.value)));
             self.write_changes(&mut writer, false, SCROLLBACK_LINES);
-            writer.store.mark_behind(self.checkpoint.fault.borrow().is_some());
         }
         let host = self.clone();
         let write = move || {

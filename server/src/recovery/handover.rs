@@ -23,6 +23,9 @@ const STOP_PATIENCE: Duration = Duration::from_secs(30);
 /// How long a prompt that is being typed gets to be confirmed, so that it need not end as unknown.
 const DELIVERY_PATIENCE: Duration = Duration::from_secs(3);
 
+/// What `serve --check` prints. Hosts of every version look for it before they restart into a program.
+pub const CHECK_PASSED: &str = "A host would start.";
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Ending {
     Stop,
@@ -57,7 +60,10 @@ impl Host {
     pub async fn hand_over(&self, ending: Ending) -> Result<()> {
         {
             let mut state = self.lock();
-            state.check_not_stopping()?;
+            // A service manager that stops the host during a restart wants no new one.
+            if !matches!((&state.ending, &ending), (Some(Ending::Restart(_)), Ending::Leave)) {
+                state.check_not_stopping()?;
+            }
             state.ending = Some(ending);
         }
         let deadline = Instant::now() + DELIVERY_PATIENCE;
@@ -79,7 +85,10 @@ impl Host {
             .await
             .unwrap_or_else(|error| Err(error.into()))
         {
-            Ok(output) if output.status.success() => return self.hand_over(Ending::Restart(bin)).await,
+            Ok(output) if output.status.success() && output.stdout.starts_with(CHECK_PASSED.as_bytes()) => {
+                return self.hand_over(Ending::Restart(bin)).await;
+            }
+            Ok(output) if output.stderr.is_empty() => format!("{} is not agenthost.", bin.display()),
             Ok(output) => clip(String::from_utf8_lossy(&output.stderr).trim().trim_start_matches("agenthost: "), 1500),
             Err(error) => format!("{} cannot be run: {error}.", bin.display()),
         };

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::{
     checkpoint::{Checkpoint, Unsaved},
-    handover::{Ending, stop_keeper},
+    handover::{CHECK_PASSED, Ending, stop_keeper},
     keeper::{Child, Exit, Keeper, Spawn, keep},
     store::{Loaded, Store},
     tape::{Tape, TapeReader},

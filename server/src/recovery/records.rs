@@ -1,7 +1,7 @@
 //! What the checkpoint holds, and how it is taken from the host's state.
 //!
 //! These types, and those inside them, are a stored format: a new field needs a default, and none may be
-//! renamed. `tests/host/checkpoint-1.db` holds every later version to that.
+//! renamed. `tests/host/recovery/checkpoint-1.sql` holds every later version to that.
 
 use std::{collections::HashMap, sync::Arc, time::SystemTime};
 

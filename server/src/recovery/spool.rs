@@ -30,6 +30,10 @@ pub struct Header {
 }
 
 impl Header {
+    pub fn is_of_this_boot(&self) -> bool {
+        self.scope.split('/').next() == liveness::boot_id().split('/').next()
+    }
+
     /// `None` for a hook from another boot or pid namespace.
     pub fn ancestry(self) -> Option<Vec<Ancestor>> {
         (self.scope == liveness::pid_scope()).then_some(self.ancestry)

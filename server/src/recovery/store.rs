@@ -14,6 +14,7 @@ use super::records::Records;
 const FILE: &str = "checkpoint.db";
 /// Exists while writes fail, to tell the next host that the checkpoint is out of date.
 const BEHIND: &str = "checkpoint.behind";
+/// A version that raises it must fold the journal in at once, since `check_format` reads only the file itself.
 const FORMAT: u32 = 1;
 const MAGIC: &[u8] = b"SQLite format 3\0";
 const FORMAT_OFFSET: usize = 60;
@@ -57,6 +58,10 @@ impl From<rusqlite::Error> for Fault {
 }
 
 impl Store {
+    pub fn exists_in(state_dir: &Path) -> bool {
+        state_dir.join(FILE).exists()
+    }
+
     /// Reads only the file's header, so a checkpoint that is refused stays untouched.
     pub fn check_format(state_dir: &Path) -> Result<(), String> {
         let (path, mut header) = (state_dir.join(FILE), [0; FORMAT_OFFSET + 4]);
@@ -83,7 +88,8 @@ impl Store {
 
     fn load(&mut self) -> Result<Records, Fault> {
         let len = self.path.metadata().map_err(|error| Fault::Other(error.to_string()))?.len();
-        if len < 2 * PAGE || !len.is_multiple_of(PAGE) {
+        // A disk that fills up can leave half a page, which the journal then still has.
+        if len < 2 * PAGE || !len.is_multiple_of(PAGE) && !journal(&self.path).exists() {
             return Err(Fault::Damaged("it is truncated".into()));
         }
         let connection = connect(&self.path)?;
@@ -147,7 +153,8 @@ impl Store {
 
     pub fn mark_behind(&self, is_behind: bool) {
         let marker = self.path.with_file_name(BEHIND);
-        if is_behind { File::create(marker).map(drop) } else { fs::remove_file(marker) }.ok();
+        let create = |marker| File::options().append(true).create(true).mode(0o600).open(marker).map(drop);
+        if is_behind { create(marker) } else { fs::remove_file(marker) }.ok();
     }
 
     /// Folds SQLite's own journal into the file.

@@ -23,6 +23,7 @@ pub struct Tape {
     /// The file being written, and its first offset.
     file: Option<(File, u64)>,
     end: u64,
+    has_failed: bool,
 }
 
 impl Tape {
@@ -34,7 +35,7 @@ impl Tape {
         let folder = state_dir.join(FOLDER).join(name);
         let last = starts(&folder).pop().and_then(|start| Some((open_file(&folder, start).ok()?, start)));
         let end = last.as_ref().and_then(|(file, start)| Some(start + file.metadata().ok()?.len())).unwrap_or(0);
-        Self { folder, file_bytes: bytes, file: last, end }
+        Self { folder, file_bytes: bytes, file: last, end, has_failed: false }
     }
 
     pub fn erase(state_dir: &Path, name: &str) {
@@ -44,6 +45,11 @@ impl Tape {
     pub fn names(state_dir: &Path) -> Vec<String> {
         let folders = fs::read_dir(state_dir.join(FOLDER)).into_iter().flatten().flatten();
         folders.filter_map(|folder| folder.file_name().into_string().ok()).collect()
+    }
+
+    /// Some output was read that the disk did not take.
+    pub fn has_failed(&self) -> bool {
+        self.has_failed
     }
 
     /// Goes on from `end`, where a full disk kept some output from being written.
@@ -63,8 +69,8 @@ impl Tape {
             Some(moved) => moved?,
             None => {
                 let len = rustix::io::retry_on_intr(|| rustix::io::read(source, &mut *buffer))?;
-                if file.is_some_and(|(file, at)| file.write_all_at(&buffer[..len], at).is_err()) {
-                    self.file = None;
+                if len > 0 && file.is_none_or(|(file, at)| file.write_all_at(&buffer[..len], at).is_err()) {
+                    (self.file, self.has_failed) = (None, true);
                 }
                 len
             }

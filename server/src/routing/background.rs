@@ -147,7 +147,7 @@ impl Host {
         let tape = Tape::open(&self.paths.state_dir, id.as_str(), self.limits.process_output_bytes as u64);
         let mut relay =
             Relay { host: self.clone(), charter: record.charter.clone(), output, matcher, tape, end: record.routed };
-        relay.catch_up_with_tape(record.matched);
+        relay.catch_up_with_tape(record.matched, child.lost_output());
         let pipe = child.output.clone();
         let until_gone = async {
             let killed = tokio::select! { biased; () = liveness::exited(child.id()) => record.killed, () = kill.cancelled() => true };
@@ -192,10 +192,13 @@ impl Host {
 
 impl Relay {
     /// Routes what the keeper, or a host that then crashed, put on the tape.
-    fn catch_up_with_tape(&mut self, matched: u64) {
+    fn catch_up_with_tape(&mut self, matched: u64, lost_output: bool) {
         let reader = TapeReader::new(&self.host.paths.state_dir, self.charter.id.as_str());
         let (start, end) = reader.span();
         let routed = self.end;
+        if start > routed || lost_output {
+            self.publish_gap(start);
+        }
         if end < routed {
             return self.tape.skip_to(routed);
         }
@@ -204,10 +207,12 @@ impl Relay {
         self.end = routed.max(start);
         self.output.push(&bytes[..at(routed)], self.end);
         self.matcher.feed(&bytes[at(matched)..at(routed)], Instant::now(), &mut Vec::new());
-        if start > routed {
-            self.publish(&mut self.host.lock(), vec![EventKind::Gap], start);
-        }
         bytes[at(routed)..].chunks(MAX_PIECE as usize).for_each(|piece| self.take(piece));
+    }
+
+    fn publish_gap(&self, kept_from: u64) {
+        let event = Event { process: self.charter.id.clone(), kind: EventKind::Gap };
+        self.host.lock().router.route(&self.charter.address, event, kept_from);
     }
 
     /// Never returns, since a process can close its output and go on.

@@ -7,7 +7,6 @@ use tonic::{Request, Response};
 use super::{
     Api, Reply, Streamed,
     convert::{self, non_empty, positive_span, span, text_of},
-    reports::report,
     unix::{local_pid, peer_pid},
 };
 use crate::{
@@ -160,14 +159,8 @@ impl AgentService for Api {
 
     async fn report_event(&self, request: Request<pb::ReportEventRequest>) -> Reply<pb::ReportEventResponse> {
         let peer = (request.get_ref().from_hook || request.get_ref().pid > 0).then(|| local_pid(&request)).flatten();
-        let departed = peer_pid(&request).filter(|_| request.get_ref().from_hook && peer.is_none());
-        if self.spool.catch_up(departed).await {
-            return Ok(Response::new(pb::ReportEventResponse {
-                applied: false,
-                ignored_because: "it was spooled".into(),
-            }));
-        }
-        let verdict = self.host.report(report(request.into_inner(), peer)?).await?;
+        let caller = peer_pid(&request);
+        let verdict = self.spool.report(request.into_inner(), caller, peer).await?;
         Ok(Response::new(pb::ReportEventResponse {
             applied: verdict.is_ok(),
             ignored_because: verdict.err().unwrap_or_default(),

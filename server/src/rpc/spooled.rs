@@ -4,8 +4,8 @@ use std::{
     collections::{BTreeSet, VecDeque},
     io,
     path::{Path, PathBuf},
-    sync::{Arc, OnceLock},
-    time::{Duration, Instant, SystemTime},
+    sync::Arc,
+    time::{Duration, SystemTime},
 };
 
 use agenthost_proto::v1 as pb;
@@ -13,19 +13,27 @@ use prost::Message;
 use tokio::sync::{Mutex, Notify};
 
 use super::reports::report;
-use crate::{host::Host, ids::token_hash, liveness::Claim, recovery::spool};
+use crate::{
+    bindings::Verdict, error::Result, host::Host, ids::token_hash, liveness::Claim, recovery::spool, time::within,
+};
 
 /// A hook that found no host is done within 500 ms, so after this no more can come.
 const LATE_HOOKS: Duration = Duration::from_millis(750);
 /// From a hook's giving up on its connection to the end of its process.
 const WRITE_TIME: Duration = Duration::from_millis(150);
+/// A slow disk must not slow an agent.
+const SAVE_PATIENCE: Duration = Duration::from_millis(100);
 const REMEMBERED_WRITERS: usize = 1024;
 
 /// Leaves a hook's event for the host on `socket`, or the next one. The hook's own process calls it.
 pub fn spool_event(socket: &Path, request: &pb::ReportEventRequest, started: SystemTime) -> io::Result<()> {
+    spool_for(std::process::id() as i32, socket, request.clone(), started)
+}
+
+fn spool_for(hook: i32, socket: &Path, request: pb::ReportEventRequest, at: SystemTime) -> io::Result<()> {
     let launch_id = if request.launch_id.is_empty() { String::new() } else { token_hash(&request.launch_id) };
-    let from_pid = if request.pid > 0 { request.pid } else { std::process::id() as i32 };
-    spool::add(socket, started, from_pid, &pb::ReportEventRequest { launch_id, ..request.clone() }.encode_to_vec())
+    let from_pid = if request.pid > 0 { request.pid } else { hook };
+    spool::add(socket, at, from_pid, &pb::ReportEventRequest { launch_id, ..request }.encode_to_vec())
 }
 
 pub struct Spool {
@@ -34,20 +42,12 @@ pub struct Spool {
     replayed: Mutex<BTreeSet<PathBuf>>,
     /// The pids of the latest hooks that were replayed.
     writers: parking_lot::Mutex<VecDeque<i32>>,
-    /// Until then a hook that just missed this host may still be writing.
-    fresh_until: OnceLock<Instant>,
     nudged: Notify,
 }
 
 impl Spool {
     pub fn new(host: Arc<Host>) -> Arc<Self> {
-        Arc::new(Self {
-            host,
-            replayed: Mutex::default(),
-            writers: Default::default(),
-            fresh_until: OnceLock::new(),
-            nudged: Notify::new(),
-        })
+        Arc::new(Self { host, replayed: Mutex::default(), writers: Default::default(), nudged: Notify::new() })
     }
 
     pub async fn replay(&self) {
@@ -72,6 +72,8 @@ impl Spool {
         let mut report = report(request, None).ok()?;
         (report.replay, report.spooled_at) = (true, Some(header.at));
         report.launch_token = report.launch_token.and(Some(token));
+        // An agent from before a reboot is gone, and nothing would ever tell so of one that had no terminal here.
+        report.workspace = report.workspace.filter(|_| header.is_of_this_boot());
         if let Some(ancestry) = header.ancestry() {
             report.claim = Claim::recorded(ancestry, names_agent);
         }
@@ -80,7 +82,6 @@ impl Spool {
 
     /// Call it once the socket is bound. From then on it takes what hooks leave when this host is too slow.
     pub fn keep_draining(self: Arc<Self>) {
-        self.fresh_until.set(Instant::now() + LATE_HOOKS).ok();
         tokio::spawn(async move {
             self.drain().await;
             tokio::time::sleep(LATE_HOOKS).await;
@@ -99,19 +100,46 @@ impl Spool {
 
     async fn drain(&self) {
         self.replay().await;
-        let mut replayed = self.replayed.lock().await;
-        if !replayed.is_empty() {
+        let files = self.replayed.lock().await.clone();
+        if !files.is_empty() {
+            // Not under the lock, which live hooks need.
             self.host.saved().await;
-            std::mem::take(&mut *replayed).into_iter().for_each(|file| drop(std::fs::remove_file(file)));
+            let mut replayed = self.replayed.lock().await;
+            for file in files {
+                std::fs::remove_file(&file).ok();
+                replayed.remove(&file);
+            }
         }
     }
 
-    /// Keeps a call from overtaking the spool. Returns whether the spool had this very call, from a hook that has
-    /// `departed` since. That copy is the better one, for it has the hook's ancestry.
-    pub async fn catch_up(&self, departed: Option<i32>) -> bool {
-        if departed.is_some() || self.fresh_until.get().is_some_and(|until| Instant::now() < *until) {
+    /// Applies a call, and lets no hook overtake the spool. `caller` is its pid, and `local` the same while that
+    /// process is there and its pids count.
+    pub async fn report(
+        &self,
+        request: pb::ReportEventRequest,
+        caller: Option<i32>,
+        local: Option<i32>,
+    ) -> Result<Verdict> {
+        if !request.from_hook {
+            return Ok(self.host.report(report(request, local)?).await?.0);
+        }
+        let socket = &self.host.paths.socket;
+        if !spool::list(socket).is_empty() {
             self.replay().await;
         }
-        departed.is_some_and(|pid| self.writers.lock().contains(&pid))
+        // The spool's copy of this very call is the better one, for it has the hook's ancestry.
+        if local.is_none() && caller.is_some_and(|pid| self.writers.lock().contains(&pid)) {
+            return Ok(Err("it was spooled".into()));
+        }
+        let heard_at = SystemTime::now();
+        let (verdict, is_step) = self.host.report(report(request.clone(), local)?).await?;
+        // A hook that gets its answer spools nothing, so its step must be safe by then.
+        if let Some(hook) = local.filter(|_| is_step)
+            && within(Some(SAVE_PATIENCE), self.host.saved()).await.is_none()
+        {
+            let socket = socket.clone();
+            tokio::task::spawn_blocking(move || spool_for(hook, &socket, request, heard_at)).await.ok();
+        }
+        Ok(verdict)
     }
 }

@@ -126,7 +126,7 @@ impl Lane {
 
     /// A prompt of ours may be in the terminal's input, unread.
     pub fn is_typing(&self) -> bool {
-        self.active.as_ref().is_some_and(|active| active.phase == Phase::Unconfirmed)
+        self.active.as_ref().is_some_and(|active| matches!(active.phase, Phase::Unconfirmed | Phase::InDoubt))
     }
 
     /// Withdraws the turn if it is queued, and has it stopped if it is active.

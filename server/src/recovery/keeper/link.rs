@@ -4,7 +4,11 @@ use std::{
     fs, io,
     os::{
         fd::{AsFd, OwnedFd},
-        unix::{net::UnixStream, process::CommandExt},
+        unix::{
+            fs::PermissionsExt,
+            net::{UnixListener, UnixStream},
+            process::CommandExt,
+        },
     },
     path::Path,
     process::{Command, Stdio},
@@ -49,7 +53,9 @@ impl Link {
         // The file may have been replaced or removed since this host started.
         let mut command = Command::new(if bin.exists() { bin } else { Path::new("/proc/self/exe") });
         command.arg0(bin).arg("keeper").current_dir(state_dir).env_clear();
-        command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null());
+        // On a full disk there may be no socket, and the keeper then serves only this host.
+        let listener = listen(state_dir).map_or_else(|_| Stdio::null(), |listener| OwnedFd::from(listener).into());
+        command.stdin(OwnedFd::from(theirs)).stdout(listener).stderr(Stdio::null());
         in_own_session(&mut command, false).spawn()?;
         drop(command);
         Ok(Self::greet(ours)?.0)
@@ -89,15 +95,27 @@ impl Link {
 }
 
 fn dial(state_dir: &Path) -> io::Result<UnixStream> {
+    state_dir.join(SOCKET).symlink_metadata()?;
+    at_socket(state_dir, |socket| UnixStream::connect(socket))
+}
+
+/// The host binds the socket, under its lock, so that a dead host's keeper that starts late cannot take it.
+fn listen(state_dir: &Path) -> io::Result<UnixListener> {
+    fs::remove_file(state_dir.join(SOCKET)).ok();
+    let listener = at_socket(state_dir, |socket| UnixListener::bind(socket))?;
+    fs::set_permissions(state_dir.join(SOCKET), fs::Permissions::from_mode(0o600))?;
+    Ok(listener)
+}
+
+fn at_socket<T>(state_dir: &Path, act: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
     let socket = state_dir.join(SOCKET);
-    socket.symlink_metadata()?;
     if std::os::unix::net::SocketAddr::from_pathname(&socket).is_ok() {
-        return UnixStream::connect(socket);
+        return act(&socket);
     }
-    // The path is too long for a socket address, but a link to it need not be.
+    // The path is too long for a socket address, but one through a link need not be.
     let folder = tempfile::tempdir_in("/tmp")?;
-    std::os::unix::fs::symlink(socket, folder.path().join(SOCKET))?;
-    UnixStream::connect(folder.path().join(SOCKET))
+    std::os::unix::fs::symlink(state_dir, folder.path().join("state"))?;
+    act(&folder.path().join("state").join(SOCKET))
 }
 
 pub(super) fn read_will(state_dir: &Path) -> Vec<Child> {

@@ -67,6 +67,10 @@ impl Child {
         &self.held.name
     }
 
+    pub fn lost_output(&self) -> bool {
+        self.held.lost_output
+    }
+
     pub fn label(&self) -> &[u8] {
         &self.held.label
     }
@@ -94,6 +98,11 @@ impl Keeper {
         let keeper = Self(Arc::new(Mutex::new(Custody { state_dir, bin, link, children: held })));
         process.into_iter().for_each(|process| keeper.replace_when_dead(process));
         Ok((keeper, children))
+    }
+
+    /// Whether one may be running there.
+    pub fn may_run_in(state_dir: &std::path::Path) -> bool {
+        state_dir.join(protocol::SOCKET).exists()
     }
 
     /// Once the checkpoint has the exits that a keeper left behind.

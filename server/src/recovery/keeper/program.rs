@@ -1,14 +1,12 @@
 //! The keeper itself: the parent of every hosted process. It parses no output and knows no agent.
 
 use std::{
+    cell::Cell,
     collections::HashMap,
     fs, io,
     os::{
         fd::{AsFd, OwnedFd},
-        unix::{
-            fs::PermissionsExt,
-            net::{UnixListener, UnixStream},
-        },
+        unix::net::{UnixListener, UnixStream},
     },
     path::Path,
 };
@@ -32,6 +30,8 @@ const SILENT_CHECK: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
 struct Ward {
     held: Held,
     output: OwnedFd,
+    /// The disk did not take all that it printed while there was no host.
+    lost_output: Cell<bool>,
 }
 
 #[derive(Default)]
@@ -39,16 +39,16 @@ struct Keeper {
     wards: HashMap<String, Ward>,
 }
 
-/// Runs in the state folder, with its first host on standard input, until it has neither a host nor a process.
+/// Runs in the state folder until it has neither a host nor a process. Standard input is its first host, and
+/// standard output the socket on which later ones come.
 pub fn keep() -> io::Result<()> {
     liveness::raise_open_file_limit();
     liveness::survive_file_size_limit();
     let mut host = Some(UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?));
+    let listener = UnixListener::from(io::stdout().as_fd().try_clone_to_owned()?);
+    let listener = listener.local_addr().is_ok().then_some(listener);
     rustix::stdio::dup2_stdin(fs::File::open("/dev/null")?)?;
-    fs::remove_file(SOCKET).ok();
-    // On a full disk it can still serve the host that it has.
-    let listener = UnixListener::bind(SOCKET).ok();
-    fs::set_permissions(SOCKET, fs::Permissions::from_mode(0o600)).ok();
+    rustix::stdio::dup2_stdout(fs::File::open("/dev/null")?)?;
     let mut keeper = Keeper::default();
     while let Some(attached) = host {
         keeper.serve(&attached).ok();
@@ -56,7 +56,8 @@ pub fn keep() -> io::Result<()> {
         host = keeper.drain_until_host(listener.as_ref());
     }
     keeper.leave_will().ok();
-    fs::remove_file(SOCKET)
+    // Still listening, so the socket is not yet another keeper's.
+    if listener.is_some() { fs::remove_file(SOCKET) } else { Ok(()) }
 }
 
 impl Keeper {
@@ -88,7 +89,7 @@ impl Keeper {
     fn obey(&mut self, order: Option<Order>, fd: Option<OwnedFd>) -> io::Result<Option<&Ward>> {
         let ward = match order.ok_or(io::Error::from_raw_os_error(libc::ENOSYS))? {
             Order::Spawn(spec) => Ward::spawn(spec)?,
-            Order::Hold(held) => Ward { held, output: fd.ok_or(io::Error::from_raw_os_error(libc::EMFILE))? },
+            Order::Hold(held) => Ward::new(held, fd.ok_or(io::Error::from_raw_os_error(libc::EMFILE))?),
             Order::Look(name) => return Ok(self.wards.get(&name)),
             Order::Release(name) => {
                 self.wards.remove(&name).inspect(|ward| ward.reap());
@@ -112,10 +113,12 @@ impl Keeper {
             poll(&mut fds, open.is_empty().then_some(&SILENT_CHECK)).ok();
             let mut ready = fds.iter().map(|fd| !fd.revents().is_empty()).collect::<Vec<_>>().into_iter();
             open.retain_mut(|(ward, tape)| {
-                ready.next() != Some(true)
-                    || tape
-                        .absorb(ward.output.as_fd(), &mut buffer)
-                        .map_or_else(|error| error.kind() == io::ErrorKind::WouldBlock, |len| len > 0)
+                if ready.next() != Some(true) {
+                    return true;
+                }
+                let read = tape.absorb(ward.output.as_fd(), &mut buffer);
+                ward.lost_output.set(ward.lost_output.get() || tape.has_failed());
+                read.map_or_else(|error| error.kind() == io::ErrorKind::WouldBlock, |len| len > 0)
             });
             if let Some(Ok((host, _))) = listener.filter(|_| ready.next() == Some(true)).map(UnixListener::accept) {
                 return Some(host);
@@ -135,9 +138,13 @@ impl Keeper {
 }
 
 impl Ward {
+    fn new(held: Held, output: OwnedFd) -> Self {
+        Self { held, output, lost_output: Cell::new(false) }
+    }
+
     fn spawn(spec: Spawn) -> io::Result<Self> {
         let (pid, output) = spawn::spawn(&spec)?;
-        let mut ward = Self { held: Held { pid, ..spec.held }, output };
+        let mut ward = Self::new(Held { pid, ..spec.held }, output);
         // Unidentified, it could never be disposed safely.
         let process = liveness::inspect(pid).inspect_err(|_| ward.reap())?;
         ward.held.started = process.map_or(0, |process| process.id.started);
@@ -150,7 +157,8 @@ impl Ward {
 
     /// The process stays unreaped, so its pid, which is also its session's id, cannot be reused.
     fn report(&self) -> Held {
-        Held { exit: self.wait(WaitIdOptions::NOWAIT | WaitIdOptions::NOHANG).ok().flatten(), ..self.held.clone() }
+        let exit = self.wait(WaitIdOptions::NOWAIT | WaitIdOptions::NOHANG).ok().flatten();
+        Held { exit, lost_output: self.lost_output.get(), ..self.held.clone() }
     }
 
     fn reap(&self) {

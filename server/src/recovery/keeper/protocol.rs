@@ -102,6 +102,9 @@ pub struct Held {
     pub started: u64,
     #[prost(message, optional, tag = "6")]
     pub exit: Option<Exit>,
+    /// At some time the disk did not take what the keeper read for it.
+    #[prost(bool, tag = "7")]
+    pub lost_output: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Message, Serialize, Deserialize)]
