@@ -78,8 +78,12 @@ async fn check_host(client: &Client, globals: &Globals) -> Result<Finding, Strin
     let status = answer.map_err(frozen)?.map_err(|status| globals.describe_status(&status))?.into_inner();
     let runs = format!("Version {} runs at {address}, as pid {}.", status.version, status.pid);
     Ok(match status.version == own {
+        true if !status.degraded.is_empty() => Level::Problem.about("host", format!("{runs} {}", status.degraded)),
         true => Level::Ok.about("host", runs),
-        false => Level::Problem.about("host", format!("{runs} This command is {own}. Restart the host with it.")),
+        false => Level::Problem.about(
+            "host",
+            format!("{runs} This command is {own}. `agenthost restart` switches to it. {}", status.degraded),
+        ),
     })
 }
 

@@ -20,6 +20,8 @@ mod keeper;
 mod kill;
 mod list;
 mod respond;
+mod restart;
+mod resume;
 mod screen;
 mod serve;
 mod shell;
@@ -67,6 +69,7 @@ macro_rules! commands {
 commands! {
     Ask => ask,
     GetOrCreate => get_or_create,
+    Resume => resume,
     List => list,
     Find => find,
     Watch => watch,
@@ -89,6 +92,7 @@ commands! {
     Hook => hook,
     Serve => serve,
     Status => status,
+    Restart => restart,
     Stop => stop,
     Completions => completions,
     EchoAgent => echo_agent,

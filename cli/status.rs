@@ -22,6 +22,7 @@ fn readable(status: &GetStatusResponse) -> String {
     let fields = [
         ("version", status.version.clone()),
         ("pid", status.pid.to_string()),
+        ("degraded", status.degraded.clone()),
         ("uptime", render::span(uptime)),
         ("socket", status.socket.clone()),
         ("state folder", status.state_dir.clone()),

@@ -46,11 +46,15 @@ impl Place {
     }
 
     pub fn env(&self, globals: &Globals) -> HashMap<String, String> {
-        let own =
-            env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-        let is_passed = |name: &str| !globals.is_remote() && !TERMINAL_VARIABLES.contains(&name) && !name.contains('=');
-        own.filter(|(name, _)| is_passed(name)).chain(self.env.iter().cloned()).collect()
+        own_environment(globals).into_iter().chain(self.env.iter().cloned()).collect()
     }
+}
+
+/// What a launch gets of the caller's environment.
+pub fn own_environment(globals: &Globals) -> HashMap<String, String> {
+    let own = env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+    let is_passed = |name: &str| !globals.is_remote() && !TERMINAL_VARIABLES.contains(&name) && !name.contains('=');
+    own.filter(|(name, _)| is_passed(name)).collect()
 }
 
 #[derive(clap::Args)]

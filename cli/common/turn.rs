@@ -83,7 +83,9 @@ impl Follow {
             TurnStatus::Failed => (Exit::FAILED, String::new()),
             TurnStatus::AgentExited => (Exit::AGENT_EXITED, String::new()),
             TurnStatus::NotDelivered => (Exit::NOT_DELIVERED, String::new()),
-            _ => (Exit::UNKNOWN_OUTCOME, format!("`agenthost screen {terminal_id}` shows what the agent did.")),
+            TurnStatus::Unknown | TurnStatus::Unspecified => {
+                (Exit::UNKNOWN_OUTCOME, format!("`agenthost screen {terminal_id}` shows what the agent did."))
+            }
         };
         output::note(headline(turn));
         output::note(advice);
