@@ -14,6 +14,7 @@ mod help;
 mod hook;
 mod proxy;
 mod pty;
+mod recovery;
 mod tcp;
 mod ui_sessions;
 mod user;

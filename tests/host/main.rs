@@ -12,6 +12,7 @@ mod identity;
 mod launching;
 mod leaks;
 mod markers;
+mod recovery;
 mod removal;
 mod reuse;
 mod routing;

@@ -75,9 +75,14 @@ impl Host {
     /// Starts a new host on the same socket and state folder, once this one has exited.
     pub async fn start_again(&mut self) {
         self.exited().await;
+        self.spawn_again();
+        self.until_serving().await;
+    }
+
+    /// The same, without waiting for either.
+    pub fn spawn_again(&mut self) {
         self.process = self.spawn_logged(self.serve_command());
         self.client = Client::unix(self.socket());
-        self.until_serving().await;
     }
 
     async fn until_serving(&mut self) {

@@ -84,7 +84,7 @@ impl Sandbox {
             fs::create_dir(sandbox.path(name)).unwrap();
         }
         for name in ["fake", "other"] {
-            sandbox.install(name, &format!("#!{} -IS\n{}", *PYTHON, include_str!("fake.py")));
+            sandbox.install_python(name, include_str!("fake.py"));
         }
         sandbox.config("")
     }
@@ -136,6 +136,10 @@ impl Sandbox {
         let path = self.write(&format!("bin/{name}"), script);
         fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
         path
+    }
+
+    pub fn install_python(&self, name: &str, source: &str) -> PathBuf {
+        self.install(name, &format!("#!{} -IS\n{source}", *PYTHON))
     }
 
     /// Any program, with the sandbox's environment and no other.

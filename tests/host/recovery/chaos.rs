@@ -1,0 +1,406 @@
+//! Kills the host at random moments under launches, prompts, hooks and background work, and compares what the last
+//! host says with the agents' and processes' own records.
+//!
+//! `CHAOS_KILLS=1000 CHAOS_SEED=7 cargo test --test host chaos -- --nocapture` is the long run. The seed fixes the
+//! choices and the pauses, though not the scheduler.
+
+use std::{
+    cell::{Cell, RefCell},
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    path::PathBuf,
+    time::{Duration, Instant},
+};
+
+use agenthost_client::is_final;
+use tokio::time::sleep;
+use tonic::Response;
+
+use super::*;
+
+/// After each round the host is left alone, and everything is counted.
+const KILLS_PER_ROUND: u64 = 20;
+const AGENT: &str = r#"
+[agents.chaos]
+command = "chaos"
+launch_timeout = "60s"
+input.submit_timeout = "60s"
+"#;
+
+/// SplitMix64.
+struct Dice(u64);
+
+impl Dice {
+    fn below(&mut self, bound: u64) -> u64 {
+        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+        (mixed ^ mixed >> 31) % bound
+    }
+
+    fn split(&mut self) -> Self {
+        Self(self.below(u64::MAX))
+    }
+
+    async fn pause(&mut self, longest_millis: u64) {
+        sleep(Duration::from_micros(self.below(longest_millis * 1000))).await;
+    }
+}
+
+#[derive(Debug, Default)]
+struct Tally {
+    done: BTreeMap<&'static str, usize>,
+    faults: BTreeMap<&'static str, Vec<String>>,
+}
+
+impl Tally {
+    fn count(&mut self, what: &'static str, count: usize) {
+        *self.done.entry(what).or_default() += count;
+    }
+
+    fn check(&mut self, kind: &'static str, holds: bool, case: impl std::fmt::Debug) {
+        self.faults.entry(kind).or_default().extend((!holds).then(|| format!("{case:?}")));
+    }
+}
+
+struct Agent {
+    key: String,
+    /// From each GetOrCreate that returned.
+    pids: BTreeSet<i32>,
+    was_killed: bool,
+    turns: Vec<(String, Turn)>,
+}
+
+struct Listener {
+    session: String,
+    cursor: RefCell<String>,
+    /// By process id.
+    heard: RefCell<BTreeMap<String, String>>,
+}
+
+struct Round {
+    client: Client,
+    /// Also the workspace.
+    folder: PathBuf,
+    is_calm: Cell<bool>,
+    listeners: Vec<Listener>,
+    /// The listeners' sessions, and last one that has closed.
+    origins: Vec<String>,
+}
+
+/// Quicker than the client's own `retry`, so that calls meet a host that has only just started.
+async fn insist<T, F: Future<Output = Result<Response<T>, Status>>>(mut call: impl FnMut() -> F) -> T {
+    eventually("a host to answer", async || match call().await {
+        Err(status) if status.is_disconnect() => None,
+        outcome => Some(outcome.unwrap().into_inner()),
+    })
+    .await
+}
+
+/// Gives a condition time to come true. What is still false then is counted as a fault.
+async fn allow(mut holds: impl AsyncFnMut() -> bool) {
+    let deadline = Instant::now() + PATIENCE / 2;
+    while !holds().await && Instant::now() < deadline {
+        sleep(Duration::from_millis(20)).await;
+    }
+}
+
+impl Round {
+    async fn begin(host: &Host, number: u64) -> Self {
+        let mut round = Self {
+            client: Client::unix(host.socket()),
+            folder: host.write(&format!("round-{number}/jobs"), "").parent().unwrap().to_owned(),
+            is_calm: Cell::new(false),
+            listeners: Vec::new(),
+            origins: Vec::new(),
+        };
+        for _ in 0..2 {
+            let session = open_ui_session(&round.client, "").await;
+            start_job(host, job("true", &session)).await;
+            let (_, cursor) = hear_until(&mut listen(host, &session, "").await, "<exit").await;
+            round.origins.push(session.clone());
+            round.listeners.push(Listener { session, cursor: cursor.into(), heard: RefCell::default() });
+        }
+        round.origins.push(open_ui_session(&round.client, "").await);
+        round.close_ui_session(&round.origins[2]).await;
+        round
+    }
+
+    async fn close_ui_session(&self, id: &str) {
+        ok(ui_sessions(&self.client).close_ui_session(CloseUiSessionRequest { ui_session_id: id.into() })).await;
+    }
+
+    fn workspace(&self) -> String {
+        self.folder.display().to_string()
+    }
+
+    /// The lines of a record, each a pid and a text.
+    fn record(&self, name: &str) -> Vec<(i32, String)> {
+        let text = fs::read_to_string(self.folder.join(name)).unwrap_or_default();
+        text.lines()
+            .filter_map(|line| line.split_once(' '))
+            .map(|(pid, text)| (pid.parse().unwrap(), text.into()))
+            .collect()
+    }
+
+    async fn kill_hosts(&self, host: &mut Host, kills: u64, mut dice: Dice) {
+        let (mut spawned_at, mut start_millis) = (Instant::now(), 1);
+        for _ in 0..kills {
+            if dice.below(5) == 0 {
+                // Adoption comes late in a start.
+                sleep(Duration::from_millis(start_millis / 2)).await;
+                dice.pause(start_millis / 2 + 1).await;
+            } else {
+                insist(|| async { self.client.host().get_status(GetStatusRequest {}).await }).await;
+                start_millis = spawned_at.elapsed().as_millis() as u64;
+                dice.pause(200).await;
+            }
+            host.crash().await;
+            dice.pause(50).await;
+            host.spawn_again();
+            spawned_at = Instant::now();
+        }
+        self.is_calm.set(true);
+    }
+
+    async fn use_agents(&self, name: &str, mut dice: Dice) -> Vec<Agent> {
+        let mut agents = Vec::new();
+        while !self.is_calm.get() {
+            let key = format!("{name}{}", agents.len());
+            let mut agent = Agent { key, pids: BTreeSet::new(), was_killed: false, turns: Vec::new() };
+            // Kills come too fast for a turn in doubt to end, so an agent that is slow is left until the calm.
+            while self.use_agent(&mut agent, &mut dice).await && dice.below(8) > 0 && !self.is_calm.get() {
+                dice.pause(80).await;
+            }
+            agent.was_killed = dice.below(3) == 0;
+            agent.pids.iter().filter(|_| agent.was_killed).for_each(|pid| signal(*pid, Signal::KILL));
+            agents.push(agent);
+        }
+        agents
+    }
+
+    /// Returns whether the turn has ended.
+    async fn use_agent(&self, agent: &mut Agent, dice: &mut Dice) -> bool {
+        let env = [("CHAOS_RECORDS", self.workspace()), ("CHAOS_KEY", agent.key.clone())];
+        let launch = GetOrCreateRequest {
+            workspace_id: self.workspace(),
+            agent_id: "chaos".into(),
+            reuse_key: agent.key.clone(),
+            env: env.map(|(name, value)| (name.to_owned(), value)).into(),
+            ..Default::default()
+        };
+        let binding =
+            insist(|| async { self.client.agents().get_or_create(launch.clone()).await }).await.binding.unwrap();
+        agent.pids.insert(binding.pid);
+        // The second of two waits in the queue.
+        for wait in [false, true].into_iter().skip(dice.below(2) as usize) {
+            let text = format!("{}-{}", agent.key, agent.turns.len());
+            let request = PromptRequest {
+                terminal_id: binding.terminal_id.clone(),
+                text: text.clone(),
+                request_id: text.clone(),
+                wait,
+                timeout: millis(100),
+                ..Default::default()
+            };
+            let turn = insist(|| async { self.client.agents().prompt(request.clone()).await }).await.turn.unwrap();
+            agent.turns.push((text, turn));
+        }
+        for _ in 0..8 {
+            let turn = &mut agent.turns.last_mut().unwrap().1;
+            if is_final(turn) {
+                return true;
+            }
+            *turn = self.wait_for(turn, 50).await;
+        }
+        false
+    }
+
+    async fn wait_for(&self, turn: &Turn, longest_millis: u64) -> Turn {
+        let request = WaitForTurnRequest { turn_id: turn.turn_id.clone(), timeout: millis(longest_millis) };
+        insist(|| async { self.client.agents().wait_for_turn(request.clone()).await }).await.turn.unwrap()
+    }
+
+    /// Returns the numbers of the processes whose start was confirmed. A start is not safe to repeat.
+    async fn start_jobs(&self, mut dice: Dice) -> Vec<usize> {
+        let mut confirmed = Vec::new();
+        for number in (0..).take_while(|_| !self.is_calm.get()) {
+            let (pause, code) = (dice.below(300), number % 100);
+            let command =
+                format!("echo $$ {number} >>jobs; echo {number} a; sleep 0.{pause:03}; echo {number} b; exit {code}");
+            let request =
+                StartProcessRequest { workspace_id: self.workspace(), ..job(&command, &self.origins[number % 3]) };
+            match processes(&self.client).start_process(request).await {
+                Ok(_) => confirmed.push(number),
+                Err(status) => assert!(status.is_disconnect(), "{status:?}"),
+            }
+            dice.pause(200).await;
+        }
+        confirmed
+    }
+
+    async fn listen(&self, listener: &Listener) {
+        loop {
+            let (ui_session_id, cursor) = (listener.session.clone(), listener.cursor.borrow().clone());
+            let request = WatchUiSessionRequest { ui_session_id, cursor };
+            let mut stream =
+                insist(|| async { ui_sessions(&self.client).watch_ui_session(request.clone()).await }).await;
+            while let Ok(Some(message)) = stream.message().await {
+                if !spell(&message).is_empty() {
+                    *listener.heard.borrow_mut().entry(message.process_id.clone()).or_default() += &spell(&message);
+                }
+                listener.cursor.replace(message.cursor);
+            }
+        }
+    }
+
+    async fn bindings(&self) -> Vec<Binding> {
+        let request = ListByWorkspaceRequest { workspace_id: self.workspace(), ..Default::default() };
+        insist(|| async { self.client.agents().list_by_workspace(request.clone()).await }).await.bindings
+    }
+
+    async fn judge_turns(&self, agents: &[Agent], tally: &mut Tally) {
+        for agent in agents {
+            for (text, told) in &agent.turns {
+                let turn = self.wait_for(told, PATIENCE.as_millis() as u64 / 2).await;
+                let takers: Vec<i32> =
+                    self.record("prompts").into_iter().filter(|(_, taken)| taken == text).map(|(pid, _)| pid).collect();
+                tally.count("turns", 1);
+                tally.count("turns UNKNOWN", usize::from(turn.status() == TurnStatus::Unknown));
+                tally.count(
+                    "turns UNKNOWN that were taken",
+                    usize::from(turn.status() == TurnStatus::Unknown && !takers.is_empty()),
+                );
+                tally.check("prompts sent twice", takers.len() <= 1, text);
+                tally.check("prompts misrouted", takers.iter().all(|pid| agent.pids.contains(pid)), text);
+                let is_true = match turn.status() {
+                    TurnStatus::Completed => turn.reply == format!("re: {text}") && !takers.is_empty(),
+                    TurnStatus::Unknown => true,
+                    TurnStatus::AgentExited | TurnStatus::NotDelivered => agent.was_killed,
+                    _ => false,
+                };
+                tally.check(
+                    "turns with a wrong outcome",
+                    is_true && (!is_final(told) || *told == turn),
+                    (text, told, &turn),
+                );
+            }
+        }
+        let sent: BTreeSet<_> = agents.iter().flat_map(|agent| &agent.turns).map(|(text, _)| text).collect();
+        for (_, text) in self.record("prompts") {
+            tally.check("prompts garbled", sent.contains(&text), &text);
+        }
+    }
+
+    async fn judge_agents(&self, agents: &[Agent], tally: &mut Tally) {
+        let launches = self.record("launches");
+        let is_current = |binding: &Binding| {
+            let taken = self.record("prompts").iter().filter(|(pid, _)| *pid == binding.pid).count();
+            (binding.state(), binding.turns_finished as usize) == (AgentState::Idle, taken)
+        };
+        allow(async || self.bindings().await.iter().all(|binding| is_alive(binding.pid) && is_current(binding))).await;
+        let bindings = self.bindings().await;
+        tally.count("agents", agents.len());
+        for Agent { key, pids, was_killed, .. } in agents {
+            let started = launches.iter().filter(|(_, launched)| launched == key).count();
+            let bound: Vec<_> = bindings.iter().filter(|binding| binding.reuse_key == *key).collect();
+            tally.check("agents doubled", started == 1 && pids.len() == 1 && bound.len() <= 1, key);
+            tally.check("agents lost", *was_killed || bound.iter().any(|binding| pids.contains(&binding.pid)), key);
+        }
+        for binding in &bindings {
+            tally.check("ghosts", is_alive(binding.pid), binding);
+            tally.check("hooks lost or doubled", is_current(binding), binding);
+            tally.check("events misrouted", binding.agent_session_id == format!("session-{}", binding.pid), binding);
+        }
+        for (pid, key) in &launches {
+            tally.check("orphans", !is_alive(*pid) || bindings.iter().any(|binding| binding.pid == *pid), key);
+        }
+    }
+
+    async fn judge_jobs(&self, confirmed: &[usize], tally: &mut Tally) {
+        let list = async || {
+            let request =
+                ListProcessesRequest { workspace_id: self.workspace(), page_size: 1000, ..Default::default() };
+            ok(processes(&self.client).list_processes(request)).await.processes
+        };
+        allow(async || list().await.iter().all(|job| !job.running)).await;
+        let (listed, mut ran) = (list().await, BTreeSet::new());
+        let mut expected = vec![BTreeMap::new(); 3];
+        for (pid, number) in self.record("jobs") {
+            let number: usize = number.parse().unwrap();
+            tally.count("background processes", 1);
+            let job = listed.iter().find(|job| job.pid == pid);
+            tally.check("processes lost or doubled", ran.insert(number) && job.is_some(), number);
+            let Some(job) = job else { continue };
+            let (output, code) = (format!("{number} a\n{number} b\n"), number as i32 % 100);
+            let read = read_job(&self.client, &job.process_id).await.1;
+            tally.check("output or exit codes lost", (&read, job.exit_code) == (&output, code), (job, &read));
+            expected[number % 3].insert(job.process_id.clone(), format!("{output}<exit {code}>"));
+        }
+        confirmed.iter().for_each(|number| tally.check("processes lost or doubled", ran.contains(number), number));
+        for (listener, expected) in self.listeners.iter().zip(&expected) {
+            allow(async || *listener.heard.borrow() == *expected).await;
+            let heard = listener.heard.borrow();
+            heard.iter().for_each(|event| tally.check("events misrouted", expected.contains_key(event.0), event));
+            for (id, events) in expected {
+                tally.check("events lost or doubled", heard.get(id) == Some(events), (events, heard.get(id)));
+            }
+        }
+    }
+
+    async fn play(&self, host: &mut Host, kills: u64, dice: &mut Dice, tally: &mut Tally) {
+        let ((), mut agents, others, confirmed) = tokio::join!(
+            self.kill_hosts(host, kills, dice.split()),
+            self.use_agents("a", dice.split()),
+            self.use_agents("b", dice.split()),
+            self.start_jobs(dice.split()),
+        );
+        agents.extend(others);
+        tally.count("kills", kills as usize);
+        self.judge_turns(&agents, tally).await;
+        self.judge_agents(&agents, tally).await;
+        self.judge_jobs(&confirmed, tally).await;
+    }
+
+    async fn end(&self, host: &Host, tally: &mut Tally) {
+        ok(self.client.agents().close_workspace(CloseWorkspaceRequest { workspace_id: self.workspace() })).await;
+        for listener in &self.listeners {
+            self.close_ui_session(&listener.session).await;
+        }
+        // The host, and its keeper.
+        let is_alone = || {
+            let left = host.processes();
+            left.len() <= 2 && left.iter().all(|(pid, command)| *pid == host.pid() || command.ends_with(" keeper"))
+        };
+        allow(async || is_alone()).await;
+        tally.check("orphans", is_alone(), host.processes());
+        let counts = status(host).await.counts.unwrap();
+        tally.check("ghosts", counts.terminals + counts.bindings + counts.launches + counts.processes == 0, counts);
+    }
+}
+
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
+}
+
+#[tokio::test]
+async fn random_kills_lose_double_and_misroute_nothing() {
+    let (kills, seed) = (setting("CHAOS_KILLS", 2 * KILLS_PER_ROUND), setting("CHAOS_SEED", 1));
+    let sandbox = Sandbox::new().config(AGENT);
+    sandbox.install_python("chaos", include_str!("chaos.py"));
+    let (mut host, mut dice, mut tally) = (sandbox.start().await, Dice(seed), Tally::default());
+    for first in (0..kills).step_by(KILLS_PER_ROUND as usize) {
+        let round = Round::begin(&host, first).await;
+        tokio::select! {
+            () = round.play(&mut host, KILLS_PER_ROUND.min(kills - first), &mut dice, &mut tally) => {}
+            _ = async { tokio::join!(round.listen(&round.listeners[0]), round.listen(&round.listeners[1])) } => {}
+        }
+        round.end(&host, &mut tally).await;
+        if tally.faults.values().any(|cases| !cases.is_empty()) {
+            break;
+        }
+    }
+    println!("seed {seed}: {tally:#?}");
+    assert!(tally.faults.values().all(Vec::is_empty), "seed {seed}: {tally:#?}");
+    assert!(["agents", "turns", "background processes"].iter().all(|work| tally.done[work] > 0));
+}

@@ -1,0 +1,97 @@
+//! Restart, and the signals that hand over.
+
+use std::fs;
+
+use super::*;
+
+#[tokio::test]
+async fn a_restart_takes_a_new_config_and_ends_nothing() {
+    let mut host = Host::with_config(PATIENT).await;
+    let (mut fake, _) = host.launch_fake().await;
+    let turn = prompt(&host, &fake.terminal, "work").await;
+    take(&mut fake, "work").await;
+    let (job, script) = start_fake_job(&host, "").await;
+    let (before, config) = (host.list().await, fs::read_to_string(host.path("config.toml")).unwrap());
+    host.write("config.toml", config + "[limits]\nlaunches = 17\n");
+
+    restart(&mut host, "").await;
+    let status = status(&host).await;
+    assert_eq!((status.pid, status.limits["launches"], host.list().await), (host.pid(), 17, before));
+    reply(&mut fake, "done").await;
+    assert_eq!(outcome(&host, &turn).await, completed("done"));
+    script.exit(6).await;
+    assert_eq!(job_result(&host, &job).await.0, 6);
+    assert_contains(&host.run(&["serve", "--socket", "../run/other.sock"]).await.stderr, "Another host already uses");
+}
+
+#[tokio::test]
+async fn the_command_restarts_into_its_own_binary() {
+    let host = Host::with_config(PATIENT).await;
+    let (mut old, _) = host.launch_fake().await;
+    let upgraded = host.path("bin/upgraded");
+    // Not by this process, whose other threads could fork with the file open for writing and so keep it from running.
+    assert!(host.command("cp").arg(BIN).arg(&upgraded).status().unwrap().success());
+    let mut command = host.command(upgraded.to_str().unwrap());
+    command.arg("restart");
+    let ran = Ran::of(command).await;
+    assert_eq!(ran.code, Some(0), "{ran:?}");
+    assert_contains(&ran.stderr, "Agents: 1.");
+
+    status(&host).await;
+    let (new, _) = host.launch(keyed(&host, "new")).await;
+    assert_eq!(new.env["AGENTHOST_BIN"], upgraded.to_str().unwrap());
+    assert_takes_prompts(&host, &mut old).await;
+}
+
+#[tokio::test]
+async fn a_broken_config_or_binary_is_refused_before_anything_stops() {
+    let host = Host::start().await;
+    let mut watch = host.watch().await;
+    for (binary, cause) in [("/no/such/program", "cannot be run"), (&program("true"), "is not agenthost")] {
+        assert_contains(&refused(try_restart(&host, binary).await, Code::FailedPrecondition, "RESTART_REFUSED"), cause);
+    }
+    assert_eq!(try_restart(&host, "agenthost").await.unwrap_err().code(), Code::InvalidArgument);
+    host.write("config.toml", "[limits]\nno_such_key = 1\n");
+    let ran = host.run(&["restart"]).await;
+    assert_eq!(ran.code, Some(1));
+    assert_contains(&ran.stderr, "goes on as it was");
+    assert_contains(&ran.stderr, "no_such_key");
+
+    let (fake, _) = host.launch_fake().await;
+    watch.until_state(&fake.terminal, AgentState::Idle).await;
+}
+
+#[tokio::test]
+async fn an_agent_that_the_new_config_lacks_is_not_ended() {
+    let mut host = Host::start().await;
+    let (mut fake, _) = host.launch_fake().await;
+    host.write("config.toml", "");
+    restart(&mut host, "").await;
+    fake.print("still here").await;
+    host.until_screen(&fake.terminal, "still here").await;
+    assert_eq!(host.list().await.len(), 1);
+}
+
+#[tokio::test]
+async fn sigterm_keeps_agents_only_when_told_to() {
+    let mut host = Sandbox::new().config(PATIENT).serve_with(&["--keep-on-sigterm"]).start().await;
+    let (mut fake, _) = host.launch_fake().await;
+    signal(host.pid(), Signal::TERM);
+    assert!(host.exited().await.success());
+    host.start_again().await;
+    assert_takes_prompts(&host, &mut fake).await;
+    signal(host.pid(), Signal::INT);
+    host.exited().await;
+    assert!(!is_alive(fake.pid));
+}
+
+#[tokio::test]
+async fn a_host_under_nohup_still_ignores_a_hang_up_after_a_restart() {
+    let sandbox = Sandbox::new();
+    let mut command = sandbox.command("nohup");
+    command.args([BIN, "serve"]);
+    let mut host = sandbox.start_as(command).await;
+    restart(&mut host, "").await;
+    signal(host.pid(), Signal::HUP);
+    host.launch_fake().await;
+}
