@@ -3,7 +3,7 @@
 import { cpus, loadavg } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 
-import { expect, test, workspaces } from "./support/fixtures.js";
+import { expect, icon, test, workspaces } from "./support/fixtures.js";
 
 const AGENTS = 1000;
 const AGENTS_PER_WORKSPACE = 20;
@@ -75,6 +75,7 @@ test("change to paint", async ({ page, host }) => {
 
   const steps = Array<number>(AGENTS).fill(0);
   const sent: Recording["paints"] = [];
+  const latest: Promise<void>[] = [];
   const calls: Promise<unknown>[] = [];
   const began = performance.now();
   for (let change = 0; change < CHANGES_PER_SECOND * SECONDS; change++) {
@@ -86,22 +87,29 @@ test("change to paint", async ({ page, host }) => {
     steps[agent] = step + 1;
     const { event, state } = CYCLE[step % CYCLE.length] ?? CYCLE[0];
     if (timed) sent.push({ terminalId: `t${agent}`, state, at: Date.now() });
-    calls.push(report(agent, event));
+    // One agent's events stay in order.
+    latest[agent] = (latest[agent] ?? Promise.resolve()).then(() => report(agent, event));
+    calls.push(latest[agent]);
     if (change % 40 === 7) calls.push(page.keyboard.press("x"));
   }
   await Promise.all(calls);
   const rate = (CHANGES_PER_SECOND * SECONDS * 1000) / (performance.now() - began);
 
-  await expect.poll(() => recorder.evaluate(({ paints }) => paints.length)).toBe(sent.length);
+  for (const [terminalId, { state }] of new Map(sent.map((change) => [change.terminalId, change]))) {
+    await expect(icon(page, { terminalId })).toHaveAttribute("data-state", state);
+  }
+  await page.evaluate(() => new Promise((painted) => requestAnimationFrame(() => setTimeout(painted))));
   const { paints, frameGaps, keyDelays } = await recorder.jsonValue();
-  const byRow = Map.groupBy(paints, ({ terminalId }) => terminalId);
-  const delays = sent.map(({ terminalId, state, at }) => {
-    const paint = byRow.get(terminalId)?.shift();
-    expect(paint?.state).toBe(state);
-    return (paint?.at ?? NaN) - at;
+
+  // On a starved machine a row's next change can overtake one. That one lasts until the paint of the next.
+  const unpainted = Map.groupBy(sent, ({ terminalId }) => terminalId);
+  const delays = paints.flatMap((paint) => {
+    const changes = unpainted.get(paint.terminalId) ?? [];
+    const shown = changes.findIndex(({ state, at }) => state === paint.state && at <= paint.at);
+    return changes.splice(0, shown + 1).map(({ at }) => paint.at - at);
   });
   console.log(`${AGENTS} agents, ${rate.toFixed(0)} changes a second for ${SECONDS} s
-change to paint  ${summary(delays)}
+change to paint  ${summary(delays)}; ${sent.length - delays.length} more had no paint of their own
 key to paint     ${summary(keyDelays)}
 between frames   ${summary(frameGaps)}
 ${cpus().length} cores of ${cpus()[0]?.model}; load ${loadBefore} before, ${loadavg()[0]?.toFixed(1)} after`);
