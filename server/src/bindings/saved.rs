@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Bindings, Effect, Ending, Resumable,
-    sessions::Changes,
+    sessions::SessionChanges,
     transition::{Former, Live},
 };
 use crate::ids::{SessionId, TerminalId, WorkspaceId};
@@ -43,9 +43,7 @@ impl Bindings {
         process.map(Effect::WatchProcess).into_iter().collect()
     }
 
-    pub fn take_ended_changes(
-        &mut self,
-    ) -> (Changes<(TerminalId, SessionId), Ending>, Changes<WorkspaceId, Vec<Resumable>>) {
+    pub fn take_ended_changes(&mut self) -> SessionChanges {
         self.sessions.take_changes()
     }
 

@@ -47,6 +47,7 @@ pub struct Ending {
 
 /// A missing value means that the key is gone.
 pub type Changes<K, V> = Vec<(K, Option<V>)>;
+pub type SessionChanges = (Changes<(TerminalId, SessionId), Ending>, Changes<WorkspaceId, Vec<Resumable>>);
 
 pub struct EndedSessions {
     /// Kept apart from the terminals, since an external one is forgotten with its binding.
@@ -97,9 +98,7 @@ impl EndedSessions {
         }
     }
 
-    pub(super) fn take_changes(
-        &mut self,
-    ) -> (Changes<(TerminalId, SessionId), Ending>, Changes<WorkspaceId, Vec<Resumable>>) {
+    pub(super) fn take_changes(&mut self) -> SessionChanges {
         let endings = self.changed_endings.drain().map(|key| (key.clone(), self.endings.peek(&key).copied()));
         let lists =
             self.changed_workspaces.drain().map(|key| (key.clone(), self.resumable.peek(&key).cloned().map(Vec::from)));
