@@ -3,14 +3,16 @@
 import { spawn } from "node:child_process";
 
 const MAX_QUEUED = 256;
-const HOOK_TIMEOUT_MS = 5000;
+const HOOK_TIMEOUT_MS = 60000;
 let queued = 0;
 let lastReport = Promise.resolve();
 
 function runHook(payload) {
   return new Promise((resolve) => {
     const options = { stdio: ["pipe", "ignore", "ignore"], timeout: HOOK_TIMEOUT_MS };
-    const hook = spawn("/bin/sh", ["-c", `${HOOK_COMMAND} --pid ${process.pid}`], options);
+    // The hook gives up within half a second, and a busy agent may write later than that, so the shell waits for it.
+    const script = `payload=$(cat); printf %s "$payload" | ${HOOK_COMMAND} --pid ${process.pid}`;
+    const hook = spawn("/bin/sh", ["-c", script], options);
     hook.on("error", resolve).on("exit", resolve);
     hook.stdin.on("error", () => {}).end(JSON.stringify(payload));
   });
