@@ -30,5 +30,6 @@ def test_claude_finishes_its_turn_across_a_kill_and_the_next_host_has_the_reply(
             finished = talk.wait(turn)
             assert finished.status == binding_pb.TURN_STATUS_COMPLETED
             [request] = talk.requests_with(tag)
-            assert finished.reply.startswith("tick") and finished.reply.endswith(request["reply"]["text"])
+            assert finished.reply.startswith("tick")
+            assert finished.reply.endswith(request["reply"]["text"])
             assert talk.ask("and another").status == binding_pb.TURN_STATUS_COMPLETED

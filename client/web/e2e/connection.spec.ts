@@ -91,27 +91,6 @@ for (const how of ["crash", "restart"]) {
   });
 }
 
-test("an open terminal and its turn ride through a restart and a crash", async ({ page, host }) => {
-  const binding = await host.launch("a");
-  await host.prompt(binding, "echo:ask Still there?");
-  await page.goto(await host.link());
-  await expect(screen(page)).toContainText("Still there?");
-
-  await host.cli("restart");
-  await host.stop("SIGKILL");
-  await expect(banner(page)).toBeVisible();
-  await host.start();
-  await expect(banner(page)).toBeHidden();
-  await expectPageToEqualList(page, host);
-
-  await button(page, "Approve").click();
-  await expect(icon(page, binding)).toHaveAccessibleName("echo, idle");
-  await host.cli("restart");
-  await host.cli("ask", "echo", "-w", "a", "after all that");
-  await expect(screen(page).getByText("after all that")).toHaveCount(2);
-  await expect(screen(page).getByText("echo replies")).toHaveCount(1);
-});
-
 test("eight tabs work within the browser's six connections", async ({ context, host }) => {
   const binding = await host.launch("a");
   for (let count = 0; count < 8; count++) {

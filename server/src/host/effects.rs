@@ -18,10 +18,13 @@ const CHECK_BACKOFF: Duration = Duration::from_millis(100);
 
 impl State {
     pub fn apply(&mut self, id: &TerminalId, evidence: Evidence) -> Verdict {
+        self.apply_at(id, evidence, SystemTime::now())
+    }
+
+    pub fn apply_at(&mut self, id: &TerminalId, evidence: Evidence, at: SystemTime) -> Verdict {
         let phase = |binding: &Arc<Binding>| (binding.state, binding.question_id.clone(), binding.turns_finished);
         let before = self.bindings.map().get(id).map(phase);
-        let happened_at = if let Evidence::Hook(hook) = &evidence { hook.spooled_at } else { None };
-        let outcome = self.bindings.apply(id, evidence, happened_at.unwrap_or_else(SystemTime::now));
+        let outcome = self.bindings.apply(id, evidence, at);
         if before != self.bindings.map().get(id).map(phase)
             && let Some(entry) = self.terminals.get_mut(id)
         {

@@ -22,6 +22,8 @@ pub struct Report {
     pub replay: bool,
     /// When its hook found no host.
     pub spooled_at: Option<SystemTime>,
+    /// When its call came, for a hook that was still waiting then.
+    pub heard_at: Option<SystemTime>,
     pub told: Told,
     pub claim: Claim,
 }
@@ -37,8 +39,19 @@ impl Host {
 
     /// Also tells what the event meant, through `signal`.
     async fn judge(&self, report: Report, signal: &mut Signal) -> Result<Verdict> {
-        let Report { terminal: named, workspace, agent, definition, launch_token, replay, spooled_at, told, claim } =
-            report;
+        let Report {
+            terminal: named,
+            workspace,
+            agent,
+            definition,
+            launch_token,
+            replay,
+            spooled_at,
+            heard_at,
+            told,
+            claim,
+        } = report;
+        let hook_pid = claim.hook;
         let (hosted, external_root, bound_agent) = {
             let state = self.lock();
             let entry = state.terminals.get(&named);
@@ -95,6 +108,13 @@ impl Host {
         });
 
         let mut state = self.lock();
+        // A hook may give up while this host is held up here, and it and later ones then go through the spool.
+        let last_event_at = state.bindings.map().get(&named).map(|binding| binding.last_event_at);
+        let is_overtaken = heard_at.zip(last_event_at).is_some_and(|(heard_at, last)| heard_at < last);
+        if is_overtaken && hook_pid.is_some_and(|pid| matches!(liveness::inspect(pid), Ok(None))) {
+            return Ok(Err("its hook gave up, and a later event has been heard".into()));
+        }
+        let at = spooled_at.or(heard_at.filter(|_| !is_overtaken)).unwrap_or_else(SystemTime::now);
         state.take_markers(&named, markers.unwrap_or(0));
         if let Some(owner) = state.bindings.reroute(&named, &hook) {
             state.note(
@@ -104,7 +124,7 @@ impl Host {
                 Err(format!("its session is bound in {}", quoted(owner.as_str()))),
             );
             hook.sender = Sender::Outside;
-            return Ok(state.apply(&owner, Evidence::Hook(hook.into())));
+            return Ok(state.apply_at(&owner, Evidence::Hook(hook.into()), at));
         }
         if !state.terminals.contains_key(&named) {
             let Some(workspace) = workspace.filter(|_| !named.is_host_made()) else {
@@ -117,6 +137,6 @@ impl Host {
             };
             state.open(&named, &workspace, Kind::External { root: None, transient: true }, None)?;
         }
-        Ok(state.apply(&named, Evidence::Hook(hook.into())))
+        Ok(state.apply_at(&named, Evidence::Hook(hook.into()), at))
     }
 }

@@ -7,7 +7,6 @@ use tonic::{Request, Response};
 use super::{
     Api, Reply, Streamed,
     convert::{self, non_empty, positive_span, span, text_of},
-    unix::{local_pid, peer_pid},
 };
 use crate::{
     bindings::{Change, Message, Scope, Update},
@@ -158,9 +157,7 @@ impl AgentService for Api {
     }
 
     async fn report_event(&self, request: Request<pb::ReportEventRequest>) -> Reply<pb::ReportEventResponse> {
-        let peer = (request.get_ref().from_hook || request.get_ref().pid > 0).then(|| local_pid(&request)).flatten();
-        let caller = peer_pid(&request);
-        let verdict = self.spool.report(request.into_inner(), caller, peer).await?;
+        let verdict = self.spool.report(request).await?;
         Ok(Response::new(pb::ReportEventResponse {
             applied: verdict.is_ok(),
             ignored_because: verdict.err().unwrap_or_default(),

@@ -33,6 +33,7 @@ pub fn report(request: pb::ReportEventRequest, peer: Option<i32>) -> Result<Repo
         definition: DefinitionId::optional(&request.definition_id)?,
         launch_token: non_empty(request.launch_id).map(|token| token_hash(&token)),
         spooled_at: None,
+        heard_at: None,
         replay: request.replay,
         claim: Claim {
             agent: peer.map(|_| request.pid).filter(|pid| *pid > 0),

@@ -11,10 +11,20 @@ use std::{
 use agenthost_proto::v1 as pb;
 use prost::Message;
 use tokio::sync::{Mutex, Notify};
+use tonic::Request;
 
-use super::reports::report;
+use super::{
+    reports::report,
+    unix::{local_pid, peer_pid},
+};
 use crate::{
-    bindings::Verdict, error::Result, host::Host, ids::token_hash, liveness::Claim, recovery::spool, time::within,
+    bindings::Verdict,
+    error::Result,
+    host::{Host, Report},
+    ids::token_hash,
+    liveness::Claim,
+    recovery::spool,
+    time::within,
 };
 
 /// A hook that found no host is done within 500 ms, so after this no more can come.
@@ -112,14 +122,12 @@ impl Spool {
         }
     }
 
-    /// Applies a call, and lets no hook overtake the spool. `caller` is its pid, and `local` the same while that
-    /// process is there and its pids count.
-    pub async fn report(
-        &self,
-        request: pb::ReportEventRequest,
-        caller: Option<i32>,
-        local: Option<i32>,
-    ) -> Result<Verdict> {
+    /// Applies a call, and lets no hook overtake the spool.
+    pub async fn report(&self, call: Request<pb::ReportEventRequest>) -> Result<Verdict> {
+        // Taken before the caller is seen alive, so that it is earlier than the agent's next hook.
+        let heard_at = SystemTime::now();
+        let local = (call.get_ref().from_hook || call.get_ref().pid > 0).then(|| local_pid(&call)).flatten();
+        let (caller, request) = (peer_pid(&call), call.into_inner());
         if !request.from_hook {
             return Ok(self.host.report(report(request, local)?).await?.0);
         }
@@ -131,8 +139,8 @@ impl Spool {
         if local.is_none() && caller.is_some_and(|pid| self.writers.lock().contains(&pid)) {
             return Ok(Err("it was spooled".into()));
         }
-        let heard_at = SystemTime::now();
-        let (verdict, is_step) = self.host.report(report(request.clone(), local)?).await?;
+        let heard = Report { heard_at: local.map(|_| heard_at), ..report(request.clone(), local)? };
+        let (verdict, is_step) = self.host.report(heard).await?;
         // A hook that gets its answer spools nothing, so its step must be safe by then.
         if let Some(hook) = local.filter(|_| is_step)
             && within(Some(SAVE_PATIENCE), self.host.saved()).await.is_none()

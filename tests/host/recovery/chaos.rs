@@ -88,13 +88,15 @@ struct Round {
     origins: Vec<String>,
 }
 
-/// Quicker than the client's own `retry`, so that calls meet a host that has only just started.
+/// Quicker than the client's own `retry`, so that calls meet a host that has only just started. It has no bound,
+/// since on a starved machine a launch can outlast many hosts. The killer notices a host that does not start.
 async fn insist<T, F: Future<Output = Result<Response<T>, Status>>>(mut call: impl FnMut() -> F) -> T {
-    eventually("a host to answer", async || match call().await {
-        Err(status) if status.is_disconnect() => None,
-        outcome => Some(outcome.unwrap().into_inner()),
-    })
-    .await
+    loop {
+        match within("a call to return", call()).await {
+            Err(status) if status.is_disconnect() => sleep(Duration::from_millis(10)).await,
+            outcome => return outcome.unwrap().into_inner(),
+        }
+    }
 }
 
 /// Gives a condition time to come true. What is still false then is counted as a fault.
@@ -151,7 +153,7 @@ impl Round {
                 sleep(Duration::from_millis(start_millis / 2)).await;
                 dice.pause(start_millis / 2 + 1).await;
             } else {
-                insist(|| async { self.client.host().get_status(GetStatusRequest {}).await }).await;
+                self.until_served().await;
                 start_millis = spawned_at.elapsed().as_millis() as u64;
                 dice.pause(200).await;
             }
@@ -160,7 +162,12 @@ impl Round {
             host.spawn_again();
             spawned_at = Instant::now();
         }
+        self.until_served().await;
         self.is_calm.set(true);
+    }
+
+    async fn until_served(&self) {
+        within("a host to serve", insist(|| async { self.client.host().get_status(GetStatusRequest {}).await })).await;
     }
 
     async fn use_agents(&self, name: &str, mut dice: Dice) -> Vec<Agent> {

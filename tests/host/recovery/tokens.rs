@@ -63,6 +63,22 @@ async fn a_host_that_died_just_after_the_marker_leaves_a_token_that_vouches_for_
 }
 
 #[tokio::test]
+async fn a_crash_during_adoption_is_not_taken_for_the_hand_over_before_it() {
+    let (mut host, mut fake) = start().await;
+    hand_over(&mut host).await;
+    // A host that replays this waits for it, with its terminals open and nothing saved yet.
+    let fifo = host.path("run/host.sock.spool/0-1.0");
+    assert!(host.command("mkfifo").arg(&fifo).status().unwrap().success());
+    host.spawn_again();
+    let open = async || tokio::net::unix::pipe::OpenOptions::new().open_sender(&fifo).ok();
+    let _held = eventually("the host to replay its spool", open).await;
+    host.crash().await;
+    fs::remove_file(&fifo).unwrap();
+    host.start_again().await;
+    assert!(!token_vouches(&host, &mut fake).await);
+}
+
+#[tokio::test]
 async fn a_marker_printed_with_no_host_spends_it() {
     let (mut host, mut fake) = start().await;
     hand_over(&mut host).await;
