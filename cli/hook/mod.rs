@@ -6,6 +6,7 @@
 mod call;
 mod json;
 mod payload;
+mod watchdog;
 
 use std::{
     env,
@@ -13,7 +14,7 @@ use std::{
     io::ErrorKind,
     panic,
     path::PathBuf,
-    process, thread,
+    process,
     time::{Duration, Instant, SystemTime},
 };
 
@@ -85,10 +86,7 @@ fn report(invocation: Invocation) {
     }
     panic::set_hook(Box::new(|_| process::exit(0)));
     // Each wait below has a deadline. This covers what cannot have one, such as a stuck file system.
-    let _ = thread::Builder::new().stack_size(64 << 10).spawn(move || {
-        thread::sleep(PROCESS_ENDS_WITHIN.saturating_sub(started.elapsed()));
-        process::exit(0);
-    });
+    watchdog::exit_after(PROCESS_ENDS_WITHIN);
     if let Some(request) = build_request(invocation.args, terminal_id, started)
         && let Ok(socket) = paths::resolve_socket(invocation.socket.as_deref(), invocation.state_dir.as_deref())
     {
