@@ -69,9 +69,15 @@ pub async fn changes() -> Result<()> {
             cpu_times.push((cpu(&[host.pid()]) - before) / BURST as u32);
         }
     }
-    let figures: Vec<_> = costs.into_iter().map(|(.., bytes, cpu)| (Figure::Bytes((bytes / ROUNDS) as u64), median(cpu))).collect();
+    let figures: Vec<_> =
+        costs.into_iter().map(|(.., bytes, cpu)| (Figure::Bytes((bytes / ROUNDS) as u64), median(cpu))).collect();
     row("Bytes per change, at 1,000 bindings in the workspace", figures[1].0, Some(("at 10", figures[0].0)), FLAT);
-    row("Host CPU per change, at 1,000 bindings in the workspace", figures[1].1, Some(("at 10", figures[0].1.into())), FLAT);
+    row(
+        "Host CPU per change, at 1,000 bindings in the workspace",
+        figures[1].1,
+        Some(("at 10", figures[0].1.into())),
+        FLAT,
+    );
     Ok(())
 }
 

@@ -58,14 +58,29 @@ pub async fn crowd() -> Result<()> {
     tokio::time::sleep(IDLE_SPAN).await;
     let woke = |pids: &[i32], before: u64| Figure::Count(measure::context_switches(pids).abs_diff(before));
     let theirs = tmux.map(|tmux| (tmux.name.as_str(), woke(&tmux_pid, before[1])));
-    row("Wake-ups in 10 s of 1,000 idle terminals with bound agents", woke(&pids, before[0]), theirs, Target::Limit(Figure::Count(0)));
+    row(
+        "Wake-ups in 10 s of 1,000 idle terminals with bound agents",
+        woke(&pids, before[0]),
+        theirs,
+        Target::Limit(Figure::Count(0)),
+    );
     let with_one = Some(("with one", Figure::Count(threads_with_one)));
-    row("Threads with 1,000 terminals, keeper included", Figure::Count(measure::threads(&pids)), with_one, Target::Ratio(1.0));
+    row(
+        "Threads with 1,000 terminals, keeper included",
+        Figure::Count(measure::threads(&pids)),
+        with_one,
+        Target::Ratio(1.0),
+    );
 
     let time = host.crash_and_start().await?;
     let counts = host.client.host().get_status(GetStatusRequest {}).await?.into_inner().counts.unwrap_or_default();
     ensure!(counts.bindings as usize == TERMINALS, "only {} agents were adopted", counts.bindings);
-    row("Start to serving after a crash, with 1,000 live terminals", time, None, Target::Limit(Duration::from_secs(1).into()));
+    row(
+        "Start to serving after a crash, with 1,000 live terminals",
+        time,
+        None,
+        Target::Limit(Duration::from_secs(1).into()),
+    );
     Ok(())
 }
 
@@ -87,7 +102,8 @@ async fn echo(host: &Host, tmux: Option<&Tmux>, when: &str, beside: Beside, most
     for _ in 0..KEYS {
         tokio::time::sleep(KEY_GAP).await;
         let started = Instant::now();
-        let heard = async { anyhow::Ok(output.message().await?.context("the stream ended").map(|_| started.elapsed())?) };
+        let heard =
+            async { anyhow::Ok(output.message().await?.context("the stream ended").map(|_| started.elapsed())?) };
         samples.push(tokio::try_join!(host.write(&terminal, b"x"), heard)?.1);
     }
     for terminal in flood.into_iter().chain([terminal]) {

@@ -33,7 +33,10 @@ pub async fn hook() -> Result<()> {
             let samples = &mut [&mut bare, &mut tool, &mut turn][kind];
             let mut command = Command::new(if event.is_empty() { "/bin/true".into() } else { binary() });
             command.args(["hook", "--agent", "claude"]).env_clear().stdin(Stdio::piped());
-            command.env("AGENTHOST_SOCKET", host.socket()).env("AGENTHOST_TERMINAL_ID", "t").env("AGENTHOST_WORKSPACE_ID", WORKSPACE);
+            command
+                .env("AGENTHOST_SOCKET", host.socket())
+                .env("AGENTHOST_TERMINAL_ID", "t")
+                .env("AGENTHOST_WORKSPACE_ID", WORKSPACE);
             let payload = payload(event, round);
 
             let (cpu, started) = (cpu_of_children(), Instant::now());
@@ -48,11 +51,22 @@ pub async fn hook() -> Result<()> {
             samples.cpu.push(cpu_of_children() - cpu);
         }
     }
-    let (true_cpu, true_wall) = (Some(("/bin/true", median(bare.cpu).into())), Some(("/bin/true", median(bare.wall).into())));
+    let (true_cpu, true_wall) =
+        (Some(("/bin/true", median(bare.cpu).into())), Some(("/bin/true", median(bare.wall).into())));
     let (tool_cpu, turn_cpu, tool_wall) = (median(tool.cpu), median(turn.cpu), median(tool.wall));
     row("One hook, whole process, CPU", tool_cpu.max(turn_cpu), true_cpu, Target::Ratio(3.0));
-    row("Hook's start to the watcher", median([tool.to_watcher, turn.to_watcher].concat()), true_wall, Target::Ratio(4.0));
-    row("A hook that waits for the checkpoint, CPU", turn_cpu, Some(("one that does not", tool_cpu.into())), Target::Ratio(1.1));
+    row(
+        "Hook's start to the watcher",
+        median([tool.to_watcher, turn.to_watcher].concat()),
+        true_wall,
+        Target::Ratio(4.0),
+    );
+    row(
+        "A hook that waits for the checkpoint, CPU",
+        turn_cpu,
+        Some(("one that does not", tool_cpu.into())),
+        Target::Ratio(1.1),
+    );
     row("The same, wall time", median(turn.wall), Some(("one that does not", tool_wall.into())), Target::Ratio(1.1));
     Ok(())
 }

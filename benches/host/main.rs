@@ -24,6 +24,15 @@ async fn main() -> Result<()> {
             }
         )*};
     }
-    run!(hooks::hook, calls::lookups, calls::changes, calls::watchers, output::flood, output::memory, crowd::crowd, output::gigabyte);
+    run!(
+        hooks::hook,
+        calls::lookups,
+        calls::changes,
+        calls::watchers,
+        output::flood,
+        output::memory,
+        crowd::crowd,
+        output::gigabyte
+    );
     Ok(())
 }

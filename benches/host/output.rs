@@ -95,7 +95,9 @@ pub async fn gigabyte() -> Result<()> {
     let host = Host::start().await?;
     let mut sessions = Client::unix(host.socket()).ui_sessions();
     let ui_session_id = sessions.open_ui_session(OpenUiSessionRequest::default()).await?.into_inner().ui_session_id;
-    let _unread = sessions.watch_ui_session(WatchUiSessionRequest { ui_session_id: ui_session_id.clone(), ..Default::default() }).await?;
+    let _unread = sessions
+        .watch_ui_session(WatchUiSessionRequest { ui_session_id: ui_session_id.clone(), ..Default::default() })
+        .await?;
     let time_call = async || {
         tokio::time::sleep(Duration::from_millis(1)).await;
         let started = Instant::now();
@@ -108,7 +110,12 @@ pub async fn gigabyte() -> Result<()> {
     }
     let before = measure::peak_memory(host.pid());
     let command = "yes 'a line of a build log, of about the usual length' | head -c 1000000000".into();
-    let request = StartProcessRequest { command, origin_ui_session_id: ui_session_id, watch_patterns: vec!["error".into()], ..Default::default() };
+    let request = StartProcessRequest {
+        command,
+        origin_ui_session_id: ui_session_id,
+        watch_patterns: vec!["error".into()],
+        ..Default::default()
+    };
     host.client.processes().start_process(request).await?;
     while let (time, 1) = time_call().await? {
         busy.push(time);
@@ -116,7 +123,17 @@ pub async fn gigabyte() -> Result<()> {
     let listed = host.client.processes().list_processes(ListProcessesRequest::default()).await?.into_inner();
     ensure!(listed.processes.first().context("no process")?.output_bytes == 1_000_000_000);
     let growth = Figure::Bytes(measure::peak_memory(host.pid()) - before);
-    row("Growth of the host's peak memory while a process writes 1 GB that nobody reads", growth, None, Target::Limit(Figure::Bytes(32 << 20)));
-    row("GetStatus meanwhile", median(busy), Some(("on a quiet host", median(quiet).into())), Target::Margin(Duration::from_millis(1)));
+    row(
+        "Growth of the host's peak memory while a process writes 1 GB that nobody reads",
+        growth,
+        None,
+        Target::Limit(Figure::Bytes(32 << 20)),
+    );
+    row(
+        "GetStatus meanwhile",
+        median(busy),
+        Some(("on a quiet host", median(quiet).into())),
+        Target::Margin(Duration::from_millis(1)),
+    );
     Ok(())
 }

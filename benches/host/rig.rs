@@ -75,7 +75,13 @@ impl Host {
     }
 
     pub async fn open(&self, command: &str) -> Result<Terminal> {
-        let request = CreateTerminalRequest { workspace_id: WORKSPACE.into(), command: command.into(), cols: 80, rows: 24, ..Default::default() };
+        let request = CreateTerminalRequest {
+            workspace_id: WORKSPACE.into(),
+            command: command.into(),
+            cols: 80,
+            rows: 24,
+            ..Default::default()
+        };
         self.client.terminals().create_terminal(request).await?.into_inner().terminal.context("no terminal")
     }
 
@@ -85,7 +91,10 @@ impl Host {
     }
 
     pub async fn write(&self, terminal: &Terminal, data: &[u8]) -> Result<()> {
-        self.client.terminals().write_terminal(WriteTerminalRequest { terminal_id: terminal.terminal_id.clone(), data: data.into() }).await?;
+        self.client
+            .terminals()
+            .write_terminal(WriteTerminalRequest { terminal_id: terminal.terminal_id.clone(), data: data.into() })
+            .await?;
         Ok(())
     }
 
@@ -108,7 +117,8 @@ impl Host {
     pub async fn fill(&self, workspace: &str, count: usize) -> Result<()> {
         let names: Vec<String> = (0..count).map(|number| format!("{workspace}-{number}")).collect();
         for batch in names.chunks(50) {
-            futures_util::future::try_join_all(batch.iter().map(|name| self.report(workspace, name, "Attached", 0))).await?;
+            futures_util::future::try_join_all(batch.iter().map(|name| self.report(workspace, name, "Attached", 0)))
+                .await?;
         }
         Ok(())
     }
@@ -124,7 +134,8 @@ impl Host {
 
 impl Drop for Host {
     fn drop(&mut self) {
-        rustix::process::kill_process(rustix::process::Pid::from_child(&self.process), rustix::process::Signal::TERM).ok();
+        rustix::process::kill_process(rustix::process::Pid::from_child(&self.process), rustix::process::Signal::TERM)
+            .ok();
         self.process.wait().ok();
     }
 }
@@ -145,7 +156,17 @@ pub fn turn_event(round: usize) -> &'static str {
 
 fn serve(folder: &TempDir) -> Result<Child> {
     let mut command = Command::new(binary());
-    command.args(["serve", "--socket", "host.sock", "--state-dir", "state", "--config", "config.toml", "--log-level", "warn"]);
+    command.args([
+        "serve",
+        "--socket",
+        "host.sock",
+        "--state-dir",
+        "state",
+        "--config",
+        "config.toml",
+        "--log-level",
+        "warn",
+    ]);
     command.current_dir(folder).env_clear().env("HOME", folder.path()).env("PATH", "/usr/bin:/bin");
     Ok(command.stdin(Stdio::null()).spawn()?)
 }

@@ -59,7 +59,9 @@ pub fn row(work: &str, ours: impl Into<Figure>, baseline: Option<(&str, Figure)>
     let (ours, theirs) = (ours.into(), baseline.map(|(_, figure)| figure.value()));
     let (goal, bound) = match target {
         Target::Ratio(most) => (format!("≤ {most}×"), theirs.map(|theirs| theirs * most)),
-        Target::Margin(most) => (format!("≤ baseline + {}", Figure::Time(most)), theirs.map(|theirs| theirs + most.as_secs_f64())),
+        Target::Margin(most) => {
+            (format!("≤ baseline + {}", Figure::Time(most)), theirs.map(|theirs| theirs + most.as_secs_f64()))
+        }
         Target::Limit(most) => (format!("≤ {most}"), Some(most.value())),
         Target::None => (String::new(), None),
     };
@@ -69,7 +71,10 @@ pub fn row(work: &str, ours: impl Into<Figure>, baseline: Option<(&str, Figure)>
         None if goal.is_empty() => "",
         None => "no baseline",
     };
-    let ratio = theirs.filter(|theirs| *theirs > 0.0).map(|theirs| format!("{:.2}×", ours.value() / theirs)).unwrap_or_default();
+    let ratio = theirs
+        .filter(|theirs| *theirs > 0.0)
+        .map(|theirs| format!("{:.2}×", ours.value() / theirs))
+        .unwrap_or_default();
     let baseline = baseline.map(|(name, figure)| format!("{name}: {figure}")).unwrap_or_default();
     println!("| {work} | {ours} | {baseline} | {ratio} | {goal} | {met} |");
 }

@@ -9,7 +9,8 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
-const CONFIG: &str = "set -g status off\nset -g history-limit 5000\nset -g default-shell /bin/sh\nset -g automatic-rename off\n";
+const CONFIG: &str =
+    "set -g status off\nset -g history-limit 5000\nset -g default-shell /bin/sh\nset -g automatic-rename off\n";
 
 pub struct Tmux {
     folder: TempDir,
@@ -24,7 +25,8 @@ impl Tmux {
             eprintln!("tmux is not on PATH, so its baselines are missing. `eval \"$(.ci/tools bench)\"` installs it.");
             return Ok(None);
         };
-        let mut tmux = Self { folder: tempfile::tempdir()?, pid: 0, name: String::from_utf8(version.stdout)?.trim().into() };
+        let mut tmux =
+            Self { folder: tempfile::tempdir()?, pid: 0, name: String::from_utf8(version.stdout)?.trim().into() };
         std::fs::write(tmux.folder.path().join("config"), CONFIG)?;
         tmux.pid = tmux.run(&["new-session", "-d", "-x80", "-y24", "-P", "-F#{pid}", "exec cat"])?.parse()?;
         Ok(Some(tmux))
@@ -32,7 +34,12 @@ impl Tmux {
 
     fn command(&self) -> Command {
         let mut command = Command::new("tmux");
-        command.current_dir(&self.folder).env_remove("TMUX").arg("-S").arg(self.folder.path().join("socket")).args(["-f", "config"]);
+        command
+            .current_dir(&self.folder)
+            .env_remove("TMUX")
+            .arg("-S")
+            .arg(self.folder.path().join("socket"))
+            .args(["-f", "config"]);
         command
     }
 
@@ -49,7 +56,8 @@ impl Tmux {
 
     /// A control-mode client of a pane that echoes.
     pub fn keyboard(&self) -> Result<Keyboard> {
-        let mut client = self.command().args(["-C", "attach", "-t$0"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        let mut client =
+            self.command().args(["-C", "attach", "-t$0"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         Ok(Keyboard { lines: BufReader::new(client.stdout.take().context("no output")?), client })
     }
 }

@@ -67,6 +67,7 @@ fn encode(row: &Row, out: &mut String) {
         false => cells.iter().rposition(|cell| *cell != avt::Cell::default()).map_or(0, |last| last + 1),
     };
     let mut pen = Pen::default();
+    out.reserve(used + 2);
     for cell in cells[..used].iter().filter(|cell| cell.width() > 0) {
         if *cell.pen() != pen {
             pen = *cell.pen();
@@ -94,10 +95,14 @@ fn encode_pen(pen: &Pen, out: &mut String) {
         (pen.is_strikethrough(), ";9"),
     ];
     out.extend(styles.into_iter().filter_map(|(set, code)| set.then_some(code)));
-    for (color, layer) in [(pen.foreground(), 3), (pen.background(), 4)] {
+    for (color, layer) in [(pen.foreground(), '3'), (pen.background(), '4')] {
         match color {
             None => Ok(()),
-            Some(Color::Indexed(index @ ..8)) => write!(out, ";{layer}{index}"),
+            // The usual case, and the formatter is slow.
+            Some(Color::Indexed(index @ ..8)) => {
+                out.extend([';', layer, char::from(b'0' + index)]);
+                Ok(())
+            }
             Some(Color::Indexed(index)) => write!(out, ";{layer}8;5;{index}"),
             Some(Color::RGB(rgb)) => write!(out, ";{layer}8;2;{};{};{}", rgb.r, rgb.g, rgb.b),
         }

@@ -5,6 +5,7 @@ mod environment;
 mod history;
 mod modes;
 mod output;
+mod pace;
 mod pty;
 mod queries;
 mod saved;
@@ -34,7 +35,7 @@ pub use self::{
     size::Size,
     typing::Typing,
 };
-use self::{output::Backlog, screen::Screen};
+use self::{output::Backlog, pace::Pace, screen::Screen};
 use crate::{
     bindings::ProcessId,
     error::{Error, Result},
@@ -43,7 +44,9 @@ use crate::{
 };
 
 /// More than a PTY can hold, so that catching up ends even while a program floods it.
-const CATCH_UP_READS: usize = 64;
+const CATCH_UP_READS: usize = 16;
+/// Small enough that digesting it keeps no keystroke of another terminal waiting.
+const READ_BYTES: usize = 16 << 10;
 
 /// Changes whenever something happens in the terminal.
 #[derive(Debug, Clone, Copy, Default)]
@@ -96,8 +99,9 @@ impl Terminal {
     /// Moves output and input until no process has the PTY open.
     pub async fn pump(&self) {
         let read = async {
-            while self.master.async_io(Interest::READABLE, |_| self.read_once()).await.is_ok() {
-                tokio::task::yield_now().await;
+            let mut pace = Pace::new();
+            while let Ok(len) = self.master.async_io(Interest::READABLE, |_| self.read_once()).await {
+                pace.after_reading(len, len == READ_BYTES).await;
             }
         };
         let write = async {
@@ -115,16 +119,20 @@ impl Terminal {
         (0..CATCH_UP_READS).all(|_| self.read_once().is_ok());
     }
 
-    fn read_once(&self) -> io::Result<()> {
-        let mut buffer = [std::mem::MaybeUninit::uninit(); 16 << 10];
+    fn read_once(&self) -> io::Result<usize> {
+        let (mut buffer, mut len) = ([0; READ_BYTES], 0);
         let mut output = self.output.lock();
-        let bytes = match rustix::io::read(&self.master, &mut buffer) {
-            Ok(([], _)) => return Err(io::ErrorKind::UnexpectedEof.into()),
-            Ok((bytes, _)) => bytes,
-            Err(Errno::INTR) => return Ok(()),
-            Err(error) => return Err(error.into()),
-        };
-        let digest = output.screen.feed(bytes);
+        // A PTY gives a few KiB at a time.
+        while len < READ_BYTES {
+            match rustix::io::read(&self.master, &mut buffer[len..]) {
+                Ok(more @ 1..) => len += more,
+                Err(Errno::INTR) => {}
+                _ if len > 0 => break,
+                Ok(_) => return Err(io::ErrorKind::UnexpectedEof.into()),
+                Err(error) => return Err(error.into()),
+            }
+        }
+        let digest = output.screen.feed(&buffer[..len]);
         output.backlog.push(digest.for_viewers.as_bytes());
         if !digest.answers.is_empty() {
             // A program that asks without ever reading loses its answers.
@@ -134,7 +142,7 @@ impl Terminal {
             activity.reads += 1;
             activity.marks = output.screen.marks();
         });
-        Ok(())
+        Ok(len)
     }
 
     /// Types on a person's behalf.
