@@ -16,7 +16,7 @@ use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
 use crate::measure;
 
 pub const WORKSPACE: &str = "bench";
-const CONFIG: &str = "[limits]\nterminals_per_workspace = 2000\nconnections = 2000\n";
+const CONFIG: &str = "[limits]\nterminals_per_workspace = 2000\n";
 
 pub fn binary() -> PathBuf {
     std::env::var_os("AGENTHOST_BENCH_BIN").map_or(env!("CARGO_BIN_EXE_agenthost").into(), PathBuf::from)
