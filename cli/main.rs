@@ -19,6 +19,7 @@ mod interrupt;
 mod keeper;
 mod kill;
 mod list;
+mod metrics;
 mod respond;
 mod restart;
 mod resume;
@@ -92,6 +93,7 @@ commands! {
     Hook => hook,
     Serve => serve,
     Status => status,
+    Metrics => metrics,
     Restart => restart,
     Stop => stop,
     Completions => completions,

@@ -2,9 +2,8 @@ use std::{ffi::OsString, path::PathBuf};
 
 use agenthost_client::paths::Paths;
 use agenthost_server::{HostName, Origin, ServeOptions, TcpOptions};
-use tracing::Level;
 
-use crate::common::{Exit, Globals, output};
+use crate::common::{Exit, Globals, logging::Logging, output};
 
 /// Run the host in the foreground
 #[derive(clap::Args)]
@@ -39,13 +38,14 @@ pub struct Args {
     /// Only check the config and the state folder, and exit
     #[arg(long)]
     check: bool,
-    /// The least level that is logged: error, warn, info or debug
-    #[arg(long, env = "AGENTHOST_LOG", value_name = "LEVEL", default_value = "info")]
-    log_level: Level,
+    #[command(flatten)]
+    logging: Logging,
 }
 
 pub fn run(args: Args, globals: &Globals) -> anyhow::Result<Exit> {
-    start_logging(args.log_level, globals.json);
+    if !args.check {
+        args.logging.start(globals.json)?;
+    }
     let Paths { socket, state_dir } = globals.paths()?;
     let tcp = args.listen.map(|address| TcpOptions {
         address,
@@ -65,13 +65,4 @@ pub fn run(args: Args, globals: &Globals) -> anyhow::Result<Exit> {
         agenthost_server::serve(options)?;
     }
     Ok(Exit::OK)
-}
-
-fn start_logging(level: Level, json: bool) {
-    use tracing_subscriber::{filter::Targets, fmt, prelude::*};
-    // Libraries log headers at the finer levels, and those hold the token.
-    let filter = Targets::new().with_default(Level::WARN).with_target("agenthost_server", level);
-    let lines = fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
-    let lines = if json { lines.json().boxed() } else { lines.boxed() };
-    tracing_subscriber::registry().with(lines.with_filter(filter)).init();
 }

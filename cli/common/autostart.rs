@@ -7,7 +7,7 @@ use std::{
     os::{
         fd::{BorrowedFd, RawFd},
         unix::{
-            fs::{DirBuilderExt, OpenOptionsExt},
+            fs::{DirBuilderExt, MetadataExt, OpenOptionsExt},
             process::CommandExt,
         },
     },
@@ -24,7 +24,6 @@ use tonic::Status;
 const START_TIMEOUT: Duration = Duration::from_secs(60);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(25);
 const POLL_INTERVAL: Duration = Duration::from_millis(5);
-const MAX_OLD_LOG_BYTES: u64 = 8 << 20;
 
 /// A frozen host is no disconnect, since starting another would not help.
 pub async fn probe(client: &Client) -> Result<(), Status> {
@@ -42,9 +41,9 @@ pub async fn start(client: &Client, paths: &Paths) -> Result<()> {
         return Ok(());
     }
     let log_path = folder.join("host.log");
-    let mut log = open_log(&log_path).with_context(unusable)?;
+    let mut log = open_private(&log_path).with_context(unusable)?;
     let log_start = log.metadata()?.len();
-    let mut host = spawn(paths, &log).context("Cannot run `agenthost serve`")?;
+    let mut host = spawn(paths, &log_path, &log).context("Cannot run `agenthost serve`")?;
     let deadline = Instant::now() + START_TIMEOUT;
     loop {
         let exit = host.try_wait()?;
@@ -52,7 +51,7 @@ pub async fn start(client: &Client, paths: &Paths) -> Result<()> {
             return Ok(());
         }
         if let Some(exit) = exit {
-            bail!("The host did not start ({exit}):\n{}", read_from(&mut log, log_start)?.trim_end());
+            bail!("The host did not start ({exit}):\n{}", gained(&mut log, log_start, &log_path)?.trim_end());
         }
         if Instant::now() > deadline {
             bail!("The host (pid {}) does not answer after {START_TIMEOUT:?}. Its log is {log_path:?}.", host.id());
@@ -68,15 +67,15 @@ fn take_turn(state_dir: &Path) -> io::Result<File> {
     Ok(lock)
 }
 
-fn open_log(path: &Path) -> io::Result<File> {
-    if fs::metadata(path).is_ok_and(|log| log.len() > MAX_OLD_LOG_BYTES) {
-        fs::rename(path, path.with_extension("log.old"))?;
-    }
-    open_private(path)
-}
-
 fn open_private(path: &Path) -> io::Result<File> {
     OpenOptions::new().create(true).read(true).append(true).mode(0o600).open(path)
+}
+
+/// What the log has gained since `start`, also where the host has rotated it meanwhile.
+fn gained(log: &mut File, start: u64, path: &Path) -> io::Result<String> {
+    let mut latest = open_private(path)?;
+    let was_rotated = latest.metadata()?.ino() != log.metadata()?.ino();
+    Ok(read_from(log, start)? + &if was_rotated { read_from(&mut latest, 0)? } else { String::new() })
 }
 
 fn read_from(log: &mut File, start: u64) -> io::Result<String> {
@@ -86,9 +85,10 @@ fn read_from(log: &mut File, start: u64) -> io::Result<String> {
     Ok(String::from_utf8_lossy(&text).into_owned())
 }
 
-fn spawn(paths: &Paths, log: &File) -> io::Result<Child> {
+fn spawn(paths: &Paths, log_path: &Path, log: &File) -> io::Result<Child> {
     let mut command = Command::new(env::current_exe()?);
     command.arg("serve").arg("--socket").arg(&paths.socket).arg("--state-dir").arg(&paths.state_dir);
+    command.arg("--log-file").arg(path::absolute(log_path)?);
     command.current_dir("/").stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?);
     if let Some(config) = env::var_os("AGENTHOST_CONFIG").filter(|config| !config.is_empty()) {
         command.env("AGENTHOST_CONFIG", path::absolute(config)?);

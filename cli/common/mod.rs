@@ -5,6 +5,7 @@ mod exit;
 mod globals;
 pub mod inert;
 pub mod launch;
+pub mod logging;
 pub mod output;
 pub mod raw_mode;
 pub mod render;

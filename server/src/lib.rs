@@ -12,6 +12,8 @@ mod ids;
 mod launch;
 mod limits;
 mod liveness;
+mod metrics;
+mod quota;
 mod recovery;
 mod routing;
 mod rpc;
@@ -20,6 +22,13 @@ mod terminal;
 mod text;
 mod time;
 mod turns;
+
+/// The entry points of the targets in `fuzz/`. Each panics when its input breaks a rule.
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing {
+    pub use crate::{recovery::fuzzing::*, rpc::fuzzing::*, terminal::fuzzing::*};
+}
 
 pub use self::{
     catalog::HookInstaller,

@@ -2,7 +2,10 @@
 
 use std::collections::HashMap;
 
+use rustix::process::{Resource, getrlimit};
 use serde::{Deserialize, Serialize};
+
+const MAX_SPARE_CONNECTIONS: usize = 256;
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -16,6 +19,8 @@ pub struct Limits {
     /// Typed into one terminal and not yet read by its program.
     pub input_bytes: usize,
     pub prompt_bytes: usize,
+    /// What is kept of one turn's reply.
+    pub reply_bytes: usize,
     /// Waiting for one agent.
     pub queued_prompts: usize,
     /// Ended conversations kept for one workspace.
@@ -27,6 +32,12 @@ pub struct Limits {
     /// In flight, on the whole host.
     pub launches: usize,
     pub watchers: usize,
+    /// Open views of terminals' output.
+    pub viewers: usize,
+    /// On each listener.
+    pub connections: usize,
+    /// In flight on each listener, waits and streams too.
+    pub calls: usize,
     pub ui_sessions: usize,
     /// Of each kind, kept for one UI session.
     pub ui_session_events: usize,
@@ -47,12 +58,17 @@ impl Default for Limits {
             message_bytes: 4 << 20,
             input_bytes: 4 << 20,
             prompt_bytes: 1 << 20,
+            // With the rest of a turn, it fits the 4 MiB that gRPC clients take.
+            reply_bytes: 4_150_000,
             queued_prompts: 1000,
             resumable_sessions: 100,
             kept_turns: 100_000,
             kept_reply_bytes: 128 << 20,
             launches: 1000,
             watchers: 10_000,
+            viewers: 10_000,
+            connections: 10_000,
+            calls: 50_000,
             ui_sessions: 10_000,
             ui_session_events: 2000,
             processes: 1000,
@@ -62,7 +78,22 @@ impl Default for Limits {
     }
 }
 
+/// Three listeners, with their spare connections, then leave descriptors for terminals and hooks.
+fn share_of_open_files(divisor: u64) -> usize {
+    let open_files = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    usize::try_from(open_files / divisor).unwrap_or(usize::MAX).max(1)
+}
+
 impl Limits {
+    pub fn fit_open_file_limit(&mut self) {
+        self.connections = self.connections.min(share_of_open_files(4));
+    }
+
+    /// How many connections a listener takes beyond `connections`, for hooks and to tell others of the limit.
+    pub fn spare_connections() -> usize {
+        share_of_open_files(16).min(MAX_SPARE_CONNECTIONS)
+    }
+
     pub fn by_key(&self) -> HashMap<String, u64> {
         serde_json::to_value(self).and_then(serde_json::from_value).unwrap_or_default()
     }

@@ -10,13 +10,6 @@ fn mode(path: &Path) -> u32 {
     path.metadata().unwrap().permissions().mode() & 0o777
 }
 
-/// Starts the host from a shell that has run `prelude`.
-async fn start_after(sandbox: Sandbox, prelude: &str) -> Host {
-    let mut command = sandbox.command("sh");
-    command.args(["-c", &format!("{prelude}; exec \"$0\" serve"), BIN]);
-    sandbox.start_as(command).await
-}
-
 #[tokio::test]
 async fn a_second_host_on_the_same_socket_or_state_folder_is_refused_and_harms_nothing() {
     let host = Host::start().await;
@@ -54,7 +47,7 @@ async fn a_file_or_another_programs_socket_at_the_path_is_left_alone() {
 
 #[tokio::test]
 async fn the_socket_and_the_state_are_private_whatever_the_umask() {
-    let host = start_after(Sandbox::new(), "umask 0").await;
+    let host = Sandbox::new().start_after("umask 0").await;
     assert_eq!([&host.socket(), &host.path("run"), &host.path("state")].map(|path| mode(path)), [0o600, 0o700, 0o700]);
 }
 
@@ -96,7 +89,7 @@ async fn every_way_to_stop_ends_streams_launches_and_terminals_and_removes_the_s
 
 #[tokio::test]
 async fn a_host_under_nohup_outlives_a_hang_up() {
-    let host = start_after(Sandbox::new(), "trap '' HUP").await;
+    let host = Sandbox::new().start_after("trap '' HUP").await;
     signal(host.pid(), Signal::HUP);
     host.launch_fake().await;
     assert_eq!(host.list().await.len(), 1);
@@ -104,7 +97,7 @@ async fn a_host_under_nohup_outlives_a_hang_up() {
 
 #[tokio::test]
 async fn a_terminal_inherits_no_descriptor_and_no_ignored_signal() {
-    let host = start_after(Sandbox::new(), "exec 7>>inherited; trap '' HUP INT QUIT TERM CHLD").await;
+    let host = Sandbox::new().start_after("exec 7>>inherited; trap '' HUP INT QUIT TERM CHLD").await;
     host.open_terminal("sleep 900").await;
     let _watch = host.watch().await;
     let (mut fake, _) = host.launch_fake().await;
@@ -119,28 +112,11 @@ async fn a_terminal_inherits_no_descriptor_and_no_ignored_signal() {
 
 #[tokio::test]
 async fn the_open_file_limit_is_raised_for_the_host_and_not_for_its_agents() {
-    let host = start_after(Sandbox::new(), "ulimit -Sn 64").await;
+    let host = Sandbox::new().start_after("ulimit -Sn 64").await;
     for _ in 0..64 {
         host.open_terminal("read line").await;
     }
     assert_eq!(host.launch_fake().await.0.run("ulimit -Sn").await, "64\n");
-}
-
-#[tokio::test]
-async fn running_out_of_descriptors_is_an_error_from_which_the_host_recovers() {
-    let host = start_after(Sandbox::new(), "ulimit -n 64").await;
-    let request =
-        CreateTerminalRequest { workspace_id: host.workspace(), command: "read line".into(), ..Default::default() };
-    let mut outcome = host.terminals().create_terminal(request.clone()).await;
-    for _ in 0..64 {
-        if outcome.is_ok() {
-            outcome = host.terminals().create_terminal(request.clone()).await;
-        }
-    }
-    refused(outcome, Code::ResourceExhausted, "OUT_OF_RESOURCES");
-    let close = CloseWorkspaceRequest { workspace_id: host.workspace() };
-    until("the workspace to close", async || host.agents().close_workspace(close.clone()).await.is_ok()).await;
-    host.launch_fake().await;
 }
 
 #[tokio::test]

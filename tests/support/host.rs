@@ -31,6 +31,13 @@ impl Sandbox {
         host
     }
 
+    /// Starts the host from a shell that has run `prelude`.
+    pub async fn start_after(self, prelude: &str) -> Host {
+        let mut command = self.command("sh");
+        command.args(["-c", &format!("{prelude}; exec \"$0\" serve \"$@\""), BIN]).args(&self.serve_arguments);
+        self.start_as(command).await
+    }
+
     fn serve_command(&self) -> Command {
         let mut command = self.command(BIN);
         command.arg("serve").args(&self.serve_arguments);

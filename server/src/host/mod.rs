@@ -35,6 +35,7 @@ use crate::{
     config::Config,
     limits::Limits,
     liveness::{Census, ProgramPattern},
+    quota::Quota,
     recovery::{Checkpoint, Keeper, Store},
     terminal::{Environment, ShellIntegration},
 };
@@ -58,6 +59,7 @@ pub struct Host {
     state: Mutex<State>,
     pub catalog: Catalog,
     pub limits: Limits,
+    pub viewers: Quota,
     pub paths: Paths,
     pub environment: Environment,
     pub census: Census,
@@ -77,7 +79,8 @@ impl Host {
     /// Writes the shims and shell scripts into the state folder.
     pub fn new(config: Config, paths: Paths, keeper: Keeper, store: Store) -> io::Result<Arc<Self>> {
         let spare = config.spared_programs(&paths.bin);
-        let Config { catalog, limits, .. } = config;
+        let Config { catalog, mut limits, .. } = config;
+        limits.fit_open_file_limit();
         let shell = ShellIntegration::new(paths.state_dir.join("shell"));
         shell.write_scripts()?;
         catalog.write_shims(&paths.shims(), &paths.state_dir.join("hooks"))?;
@@ -88,6 +91,7 @@ impl Host {
             agent_marks,
             catalog,
             limits,
+            viewers: Quota::new("Too many views of output are open.", "viewers", limits.viewers),
             paths,
             environment: Environment::of_host(),
             census: Census::default(),

@@ -9,6 +9,7 @@ use crate::{
     error::Result,
     ids::{DefinitionId, TerminalId, WorkspaceId},
     liveness::{self, Claim},
+    metrics::METRICS,
     text::quoted,
 };
 
@@ -33,6 +34,7 @@ impl Host {
     pub async fn report(&self, report: Report) -> Result<(Verdict, bool)> {
         let mut signal = Signal::Alive;
         let verdict = self.judge(report, &mut signal).await?;
+        METRICS.hook(verdict.is_ok());
         let is_step = verdict.is_ok() && !matches!(signal, Signal::Alive | Signal::ToolStarted | Signal::ToolFinished);
         Ok((verdict, is_step))
     }

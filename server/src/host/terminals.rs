@@ -8,13 +8,15 @@ use std::{
 
 use tokio::sync::SetOnce;
 
+use futures_util::{Stream, stream};
+
 use super::{Charter, Entry, Host, Hosted, Kind, Plan, State};
 use crate::{
     bindings::RemovalReason,
     error::{Error, Reason, Result},
     ids::{TerminalId, UiSessionId, WorkspaceId},
     liveness,
-    terminal::{Environment, Job, Size, Terminal, Variables, Viewer},
+    terminal::{Chunk, Environment, Job, Size, Terminal, Variables, Viewer},
     text::quoted,
 };
 
@@ -153,7 +155,13 @@ impl Host {
         hosted.wait_open().await
     }
 
-    pub async fn view_output(&self, id: &TerminalId, offset: u64) -> Result<Viewer> {
+    pub async fn view_output(&self, id: &TerminalId, offset: u64) -> Result<impl Stream<Item = Chunk> + use<>> {
+        let share = self.viewers.take()?;
+        let viewing = (self.viewer(id, offset).await?, share);
+        Ok(stream::unfold(viewing, async |mut viewing| Some((viewing.0.next().await?, viewing))))
+    }
+
+    async fn viewer(&self, id: &TerminalId, offset: u64) -> Result<Viewer> {
         let hosted = {
             let state = self.lock();
             if let Some(chunks) = state.final_outputs.peek(id) {

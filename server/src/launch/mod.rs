@@ -15,6 +15,7 @@ use crate::{
     error::{Error, Reason, Result},
     host::{Host, Hosted, Plan, State},
     liveness,
+    metrics::METRICS,
 };
 
 /// A launch in flight. It belongs to the host, and goes on when its callers give up.
@@ -152,6 +153,7 @@ impl State {
             self.unsaved.terminals.insert(launch.hosted.id.clone());
             self.unsaved.modes.insert(launch.hosted.id.clone());
         }
+        METRICS.launch(outcome.as_ref().err().map(|error| error.reason));
         launch.outcome.set(outcome).ok();
     }
 }

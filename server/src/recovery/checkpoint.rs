@@ -14,7 +14,7 @@ use super::{
     records::{Batch, HostRecord},
     store::Row,
 };
-use crate::{host::Host, ids::TerminalId, liveness};
+use crate::{host::Host, ids::TerminalId, liveness, metrics::METRICS};
 
 /// How long a change that nobody waits for may stay unwritten, so that many share one write.
 const LAZY_DELAY: Duration = Duration::from_millis(700);
@@ -102,6 +102,9 @@ impl Checkpoint {
         writer.backlog.extend(batch.into_rows().into_iter().map(|row| ((row.kind, row.key), row.value)));
         let rows: Vec<Row> = writer.backlog.drain().map(|((kind, key), value)| Row { kind, key, value }).collect();
         let fault = if rows.is_empty() { None } else { writer.store.write(&rows).err() };
+        if !rows.is_empty() {
+            METRICS.checkpoint_write(fault.is_none());
+        }
         let was_failing = self.fault.borrow().is_some();
         match &fault {
             Some(fault) => {

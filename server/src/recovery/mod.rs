@@ -2,6 +2,8 @@
 
 mod adoption;
 mod checkpoint;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 mod handover;
 mod keeper;
 mod records;

@@ -15,11 +15,15 @@ use tower::{Layer, Service};
 use crate::error::Reason;
 
 /// Open, so that an orchestrator's probe needs no secret.
-const HEALTH: &str = "/grpc.health.v1.Health/";
+pub const HEALTH: &str = "/grpc.health.v1.Health/";
 
 pub fn bearer<B>(request: &Request<B>) -> Option<&str> {
     let (scheme, token) = request.headers().get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then_some(token.trim())
+}
+
+pub fn has_token<B>(request: &Request<B>, token: &str) -> bool {
+    bearer(request).is_some_and(|given| given.as_bytes().ct_eq(token.as_bytes()).into())
 }
 
 #[derive(Clone)]
@@ -44,8 +48,7 @@ impl<S> Layer<S> for RequireToken {
 
 impl<S> RequireToken<S> {
     fn admits<B>(&self, request: &Request<B>) -> bool {
-        request.uri().path().starts_with(HEALTH)
-            || bearer(request).is_some_and(|token| token.as_bytes().ct_eq(self.token.as_bytes()).into())
+        request.uri().path().starts_with(HEALTH) || has_token(request, &self.token)
     }
 }
 

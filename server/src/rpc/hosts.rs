@@ -41,6 +41,10 @@ impl HostService for Api {
         }))
     }
 
+    async fn get_metrics(&self, _: Request<pb::GetMetricsRequest>) -> Reply<pb::GetMetricsResponse> {
+        Ok(Response::new(pb::GetMetricsResponse { text: self.host.metrics() }))
+    }
+
     async fn stop(&self, _: Request<pb::StopRequest>) -> Reply<pb::StopResponse> {
         let host = self.host.clone();
         to_the_end(async move {

@@ -1,10 +1,15 @@
 //! The gRPC services: thin adapters, and the only code in this crate that knows protobuf types.
 
 mod access;
+mod admission;
 mod agents;
 mod authority;
+mod connections;
 mod convert;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 mod hosts;
+mod observation;
 mod outputs;
 mod processes;
 mod reports;
@@ -23,7 +28,7 @@ use agenthost_proto::v1::{
     process_service_server::ProcessServiceServer, terminal_service_server::TerminalServiceServer,
     ui_session_service_server::UiSessionServiceServer,
 };
-use futures_util::{Stream, StreamExt};
+use futures_util::{Stream, StreamExt, TryStreamExt};
 use tokio::net::UnixListener;
 use tokio_util::sync::CancellationToken;
 use tonic::{Response, Status, service::Routes, transport::Server};
@@ -31,14 +36,17 @@ use tonic_health::ServingStatus;
 use tonic_web::GrpcWebLayer;
 use tower::util::MapResponseLayer;
 
+use self::{
+    admission::Admission,
+    connections::Room,
+    observation::Observation,
+    tcp::TcpListener,
+    web::{Dashboard, Scrape, Site},
+};
 pub use self::{
     spooled::{Spool, spool_event},
     tcp::TcpOptions,
     web::{HostName, Origin, Page},
-};
-use self::{
-    tcp::TcpListener,
-    web::{Dashboard, Site},
 };
 use crate::{
     error::Error,
@@ -77,25 +85,33 @@ pub async fn run(
     // What every listener does to a call, inside its own layers.
     let common = MapResponseLayer::new(move |response| status::name_size_limit(response, limit));
     let finished = || host.finished.clone().cancelled_owned();
+    let builder = || Server::builder().max_concurrent_streams(admission::max_streams(&host.limits));
 
-    let over_unix = Server::builder()
+    let over_unix = builder()
+        .layer(Observation::new())
+        .layer(Admission::new(&host.limits))
         .layer(common.clone())
         .add_routes(routes.clone())
-        .serve_with_incoming_shutdown(unix::incoming(unix, spool), finished());
+        .serve_with_incoming_shutdown(unix::incoming(unix, spool, Room::new(&host.limits)), finished());
     let serve_tcp = async |tcp: Option<TcpListener>, dashboard| {
         let Some(tcp) = tcp else { return Ok(()) };
-        let server = Server::builder()
+        let server = builder()
             .accept_http1(true)
             .http2_keepalive_interval(Some(tcp::KEEPALIVE))
+            .layer(Scrape::new(host.clone(), &tcp.token))
             .layer(Site::new(tcp.guard, page.clone(), dashboard))
             .layer(GrpcWebLayer::new())
+            .layer(Observation::new())
             .layer(access::RequireToken::new(&tcp.token))
+            .layer(Admission::new(&host.limits))
             .layer(common.clone());
         let mut server = match tcp.tls {
             Some(tls) => server.tls_config(tls)?,
             None => server,
         };
-        server.add_routes(routes.clone()).serve_with_incoming_shutdown(tcp::incoming(tcp.listener), finished()).await
+        let room = Room::new(&host.limits);
+        let incoming = tcp::incoming(tcp.listener).map_ok(|stream| room.enter(stream, None));
+        server.add_routes(routes.clone()).serve_with_incoming_shutdown(incoming, finished()).await
     };
     let over_dashboard = async {
         let listener = host.finished.run_until_cancelled(dashboard.listener()).await.flatten();

@@ -37,10 +37,7 @@ pub fn merged(
 
 async fn events(host: Arc<Host>, wanted: pb::StreamOutputRequest) -> impl Stream<Item = Event> {
     match async { host.view_output(&TerminalId::new(&wanted.terminal_id)?, wanted.offset).await }.await {
-        Ok(viewer) => {
-            stream::unfold(viewer, async |mut viewer| Some((Event::Output(output(viewer.next().await?)), viewer)))
-                .left_stream()
-        }
+        Ok(chunks) => chunks.map(|chunk| Event::Output(output(chunk))).left_stream(),
         Err(error) => stream::iter([Event::Refused(refusal(error))]).right_stream(),
     }
 }

@@ -46,6 +46,21 @@ fn spool_for(hook: i32, socket: &Path, request: pb::ReportEventRequest, at: Syst
     spool::add(socket, at, from_pid, &pb::ReportEventRequest { launch_id, ..request }.encode_to_vec())
 }
 
+pub(super) fn read(contents: &[u8]) -> Option<Report> {
+    let (header, request) = spool::parse(contents)?;
+    let request = pb::ReportEventRequest::decode(request).ok()?;
+    let (token, names_agent) = (request.launch_id.clone(), request.pid > 0);
+    let mut report = report(request, None).ok()?;
+    (report.replay, report.spooled_at) = (true, Some(header.at));
+    report.launch_token = report.launch_token.and(Some(token));
+    // An agent from before a reboot is gone, and nothing would ever tell so of one that had no terminal here.
+    report.workspace = report.workspace.filter(|_| header.is_of_this_boot());
+    if let Some(ancestry) = header.ancestry() {
+        report.claim = Claim::recorded(ancestry, names_agent);
+    }
+    Some(report)
+}
+
 pub struct Spool {
     host: Arc<Host>,
     /// The files that have been replayed, and stay until the checkpoint has their effects.
@@ -76,18 +91,7 @@ impl Spool {
     }
 
     async fn replay_one(&self, contents: &[u8]) -> Option<()> {
-        let (header, request) = spool::parse(contents)?;
-        let request = pb::ReportEventRequest::decode(request).ok()?;
-        let (token, names_agent) = (request.launch_id.clone(), request.pid > 0);
-        let mut report = report(request, None).ok()?;
-        (report.replay, report.spooled_at) = (true, Some(header.at));
-        report.launch_token = report.launch_token.and(Some(token));
-        // An agent from before a reboot is gone, and nothing would ever tell so of one that had no terminal here.
-        report.workspace = report.workspace.filter(|_| header.is_of_this_boot());
-        if let Some(ancestry) = header.ancestry() {
-            report.claim = Claim::recorded(ancestry, names_agent);
-        }
-        self.host.report(report).await.ok().map(drop)
+        self.host.report(read(contents)?).await.ok().map(drop)
     }
 
     /// Call it once the socket is bound. From then on it takes what hooks leave when this host is too slow.

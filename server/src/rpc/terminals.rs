@@ -1,7 +1,7 @@
 //! TerminalService.
 
 use agenthost_proto::v1::{self as pb, terminal_service_server::TerminalService};
-use futures_util::stream;
+use futures_util::StreamExt;
 use tonic::{Request, Response};
 
 use super::{
@@ -87,8 +87,8 @@ impl TerminalService for Api {
 
     async fn stream_output(&self, request: Request<pb::StreamOutputRequest>) -> Reply<Self::StreamOutputStream> {
         let request = request.into_inner();
-        let viewer = self.host.view_output(&TerminalId::new(&request.terminal_id)?, request.offset).await?;
-        self.stream(stream::unfold(viewer, async |mut viewer| Some((output(viewer.next().await?), viewer))))
+        let chunks = self.host.view_output(&TerminalId::new(&request.terminal_id)?, request.offset).await?;
+        self.stream(chunks.map(output))
     }
 
     async fn stream_outputs(&self, request: Request<pb::StreamOutputsRequest>) -> Reply<Self::StreamOutputsStream> {

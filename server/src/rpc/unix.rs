@@ -13,21 +13,20 @@ use tokio::{
     io::{AsyncRead, AsyncWrite, ReadBuf},
     net::{UnixListener, UnixStream},
 };
-use tonic::{Request, transport::server::Connected};
+use tonic::Request;
 
-use super::{Spool, authority::AuthorityMender};
+use super::{
+    Spool,
+    authority::AuthorityMender,
+    connections::{Caller, Guest, Room},
+};
 use crate::liveness;
 
 /// Accepting fails when descriptors run out, and trying again at once would spin.
 pub(super) const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
-#[derive(Debug, Clone, Copy)]
-pub struct Peer {
-    pid: Option<i32>,
-}
-
 pub fn peer_pid<T>(request: &Request<T>) -> Option<i32> {
-    request.extensions().get::<Peer>()?.pid.filter(|pid| *pid > 0)
+    request.extensions().get::<Arc<Caller>>()?.pid.filter(|pid| *pid > 0)
 }
 
 /// The caller's pid, if it is still there and its pids mean the same as the host's.
@@ -37,7 +36,6 @@ pub fn local_pid<T>(request: &Request<T>) -> Option<i32> {
 
 pub struct Connection {
     stream: UnixStream,
-    peer: Peer,
     mender: AuthorityMender,
     spool: Arc<Spool>,
 }
@@ -48,8 +46,12 @@ impl Drop for Connection {
     }
 }
 
-pub fn incoming(listener: UnixListener, spool: Arc<Spool>) -> impl Stream<Item = io::Result<Connection>> {
-    stream::unfold((listener, spool), async |(listener, spool)| {
+pub fn incoming(
+    listener: UnixListener,
+    spool: Arc<Spool>,
+    room: Arc<Room>,
+) -> impl Stream<Item = io::Result<Guest<Connection>>> {
+    stream::unfold((listener, spool, room), async |(listener, spool, room)| {
         loop {
             let Ok((stream, _)) = listener.accept().await else {
                 tokio::time::sleep(ACCEPT_PAUSE).await;
@@ -57,27 +59,14 @@ pub fn incoming(listener: UnixListener, spool: Arc<Spool>) -> impl Stream<Item =
             };
             match stream.peer_cred() {
                 Ok(peer) if peer.uid() == rustix::process::geteuid().as_raw() => {
-                    let connection = Connection {
-                        stream,
-                        peer: Peer { pid: peer.pid() },
-                        mender: AuthorityMender::default(),
-                        spool: spool.clone(),
-                    };
-                    return Some((Ok(connection), (listener, spool)));
+                    let connection = Connection { stream, mender: AuthorityMender::default(), spool: spool.clone() };
+                    return Some((Ok(room.enter(connection, peer.pid())), (listener, spool, room)));
                 }
                 Ok(peer) => tracing::warn!(uid = peer.uid(), "refused another user's connection"),
                 Err(_) => {}
             }
         }
     })
-}
-
-impl Connected for Connection {
-    type ConnectInfo = Peer;
-
-    fn connect_info(&self) -> Peer {
-        self.peer
-    }
 }
 
 impl AsyncRead for Connection {

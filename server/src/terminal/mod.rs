@@ -2,6 +2,8 @@
 
 mod disposal;
 mod environment;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 mod history;
 mod modes;
 mod output;

@@ -2,10 +2,7 @@
 
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
-    sync::{
-        LazyLock,
-        atomic::{AtomicU64, Ordering},
-    },
+    sync::LazyLock,
 };
 
 use regex::Regex;
@@ -17,7 +14,7 @@ use super::{
     scanner::{Piece, Scanner},
     size::Size,
 };
-use crate::text::clip;
+use crate::{metrics::METRICS, text::clip};
 
 /// The private OSC by which the host's own scripts speak to it.
 const PRIVATE_OSC: &str = "7770";
@@ -26,9 +23,6 @@ const MAX_TITLE: usize = 1024;
 const MAX_TEXT: usize = 3 << 20;
 /// The emulator holds scrolled rows as cells until a feed ends, so feeds stay short.
 const MAX_FEED: usize = 1024;
-
-/// How many screens this process has lost to a panic.
-pub static SCREEN_RESETS: AtomicU64 = AtomicU64::new(0);
 
 /// What the output has said beyond its text.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -167,7 +161,7 @@ impl Display {
     /// Keeps the marks, the title and the modes, on which bindings and prompts depend.
     #[cold]
     fn start_over(&mut self) {
-        SCREEN_RESETS.fetch_add(1, Ordering::Relaxed);
+        METRICS.screen_resets.inc();
         tracing::error!("A terminal's emulator panicked, so its screen was cleared. Its program goes on.");
         let paste = if self.emulator.bracketed_paste_mode() { "\x1b[?2004h" } else { "" };
         self.emulator = emulator(self.size);
@@ -351,12 +345,12 @@ mod tests {
 
     #[test]
     fn a_panic_in_the_emulator_costs_the_text_but_no_marker_title_or_mode() {
-        let (mut screen, resets) = (showing("old\x1b]0;hi\x07\x1b[?2004h"), SCREEN_RESETS.load(Ordering::Relaxed));
+        let (mut screen, resets) = (showing("old\x1b]0;hi\x07\x1b[?2004h"), METRICS.screen_resets.get());
         screen.feed(format!("{FATAL}\x1b[J\x1b]133;D\x07new").as_bytes());
         let view = screen.view(9);
         assert_eq!((view.text.as_str(), view.title.as_str(), view.bracketed_paste), ("new", "hi", true));
         assert_eq!((screen.marks().commands_ended, screen.size()), (1, SIZE));
-        assert!(SCREEN_RESETS.load(Ordering::Relaxed) > resets);
+        assert!(METRICS.screen_resets.get() > resets);
         screen.feed(FATAL.as_bytes());
         assert_eq!(screen.view(9).text, "");
     }

@@ -13,10 +13,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     bindings::TurnStatus,
-    error::{Reason, Result},
+    error::{Error, Reason, Result},
     ids::{RequestId, TerminalId, TurnId, WorkspaceId},
     limits::Limits,
-    text::quoted,
+    metrics::METRICS,
+    text::{clip, quoted},
 };
 
 const KEPT_FOR: Duration = Duration::from_secs(24 * 3600);
@@ -159,7 +160,15 @@ impl Ledger {
     }
 
     pub(super) fn end(&mut self, turn: &Arc<Turn>, status: TurnStatus, reply: &str, detail: &str) {
-        self.end_at(SystemTime::now(), turn, status, reply, detail);
+        if turn.ended_at.get().is_none() {
+            METRICS.turn(status);
+        }
+        let (len, max) = (reply.len(), self.limits.reply_bytes);
+        if len <= max {
+            return self.end_at(SystemTime::now(), turn, status, reply, detail);
+        }
+        let cut = Error::limit(format!("The reply of {len} bytes was cut."), "reply_bytes", max);
+        self.end_at(SystemTime::now(), turn, status, &clip(reply, max), format!("{detail} {cut}").trim_start());
     }
 
     pub(super) fn end_at(&mut self, now: SystemTime, turn: &Arc<Turn>, status: TurnStatus, reply: &str, detail: &str) {

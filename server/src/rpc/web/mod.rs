@@ -3,6 +3,7 @@
 mod dashboard;
 mod guard;
 mod page;
+mod scrape;
 
 use std::{
     sync::Arc,
@@ -18,10 +19,11 @@ pub use self::{
     dashboard::{CODE_LIFETIME, Dashboard},
     guard::{Guard, HostName, Origin},
     page::Page,
+    scrape::Scrape,
 };
 use super::access::bearer;
 
-/// The outermost layer of a TCP listener. Every RPC goes on to the layers within, which ask for the token.
+/// Outside the gRPC layers of a TCP listener. Every RPC goes on to the layers within, which ask for the token.
 #[derive(Clone)]
 pub struct Site<S = ()> {
     guard: Arc<Guard>,

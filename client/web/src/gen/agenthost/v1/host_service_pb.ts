@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file agenthost/v1/host_service.proto.
  */
 export const file_agenthost_v1_host_service: GenFile = /*@__PURE__*/
-  fileDesc("Ch9hZ2VudGhvc3QvdjEvaG9zdF9zZXJ2aWNlLnByb3RvEgxhZ2VudGhvc3QudjEiEgoQR2V0U3RhdHVzUmVxdWVzdCKzAgoRR2V0U3RhdHVzUmVzcG9uc2USDwoHdmVyc2lvbhgBIAEoCRIpCgZ1cHRpbWUYAiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SCwoDcGlkGAMgASgFEg4KBnNvY2tldBgEIAEoCRIRCglzdGF0ZV9kaXIYBSABKAkSDgoGbGlzdGVuGAYgASgJEiQKBmNvdW50cxgHIAEoCzIULmFnZW50aG9zdC52MS5Db3VudHMSOwoGbGltaXRzGAggAygLMisuYWdlbnRob3N0LnYxLkdldFN0YXR1c1Jlc3BvbnNlLkxpbWl0c0VudHJ5EhAKCGRlZ3JhZGVkGAkgASgJGi0KC0xpbWl0c0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoBDoCOAEipgEKBkNvdW50cxISCgp3b3Jrc3BhY2VzGAEgASgNEhEKCXRlcm1pbmFscxgCIAEoDRIQCghiaW5kaW5ncxgDIAEoDRIQCghsYXVuY2hlcxgEIAEoDRIQCgh3YXRjaGVycxgFIAEoDRITCgt1aV9zZXNzaW9ucxgGIAEoDRIRCglwcm9jZXNzZXMYByABKA0SFwoPdW5yb3V0ZWRfZXZlbnRzGAggASgEIg0KC1N0b3BSZXF1ZXN0Ig4KDFN0b3BSZXNwb25zZSIgCg5SZXN0YXJ0UmVxdWVzdBIOCgZiaW5hcnkYASABKAkiEQoPUmVzdGFydFJlc3BvbnNlIiQKFE9wZW5EYXNoYm9hcmRSZXF1ZXN0EgwKBHBvcnQYASABKA0iaQoVT3BlbkRhc2hib2FyZFJlc3BvbnNlEgsKA3VybBgBIAEoCRIsCgl2YWxpZF9mb3IYAiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SFQoNcmVkaXJlY3RfZmlsZRgDIAEoCTK8AgoLSG9zdFNlcnZpY2USTAoJR2V0U3RhdHVzEh4uYWdlbnRob3N0LnYxLkdldFN0YXR1c1JlcXVlc3QaHy5hZ2VudGhvc3QudjEuR2V0U3RhdHVzUmVzcG9uc2USPQoEU3RvcBIZLmFnZW50aG9zdC52MS5TdG9wUmVxdWVzdBoaLmFnZW50aG9zdC52MS5TdG9wUmVzcG9uc2USRgoHUmVzdGFydBIcLmFnZW50aG9zdC52MS5SZXN0YXJ0UmVxdWVzdBodLmFnZW50aG9zdC52MS5SZXN0YXJ0UmVzcG9uc2USWAoNT3BlbkRhc2hib2FyZBIiLmFnZW50aG9zdC52MS5PcGVuRGFzaGJvYXJkUmVxdWVzdBojLmFnZW50aG9zdC52MS5PcGVuRGFzaGJvYXJkUmVzcG9uc2ViBnByb3RvMw", [file_google_protobuf_duration]);
+  fileDesc("Ch9hZ2VudGhvc3QvdjEvaG9zdF9zZXJ2aWNlLnByb3RvEgxhZ2VudGhvc3QudjEiEgoQR2V0U3RhdHVzUmVxdWVzdCKzAgoRR2V0U3RhdHVzUmVzcG9uc2USDwoHdmVyc2lvbhgBIAEoCRIpCgZ1cHRpbWUYAiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SCwoDcGlkGAMgASgFEg4KBnNvY2tldBgEIAEoCRIRCglzdGF0ZV9kaXIYBSABKAkSDgoGbGlzdGVuGAYgASgJEiQKBmNvdW50cxgHIAEoCzIULmFnZW50aG9zdC52MS5Db3VudHMSOwoGbGltaXRzGAggAygLMisuYWdlbnRob3N0LnYxLkdldFN0YXR1c1Jlc3BvbnNlLkxpbWl0c0VudHJ5EhAKCGRlZ3JhZGVkGAkgASgJGi0KC0xpbWl0c0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoBDoCOAEipgEKBkNvdW50cxISCgp3b3Jrc3BhY2VzGAEgASgNEhEKCXRlcm1pbmFscxgCIAEoDRIQCghiaW5kaW5ncxgDIAEoDRIQCghsYXVuY2hlcxgEIAEoDRIQCgh3YXRjaGVycxgFIAEoDRITCgt1aV9zZXNzaW9ucxgGIAEoDRIRCglwcm9jZXNzZXMYByABKA0SFwoPdW5yb3V0ZWRfZXZlbnRzGAggASgEIhMKEUdldE1ldHJpY3NSZXF1ZXN0IiIKEkdldE1ldHJpY3NSZXNwb25zZRIMCgR0ZXh0GAEgASgJIg0KC1N0b3BSZXF1ZXN0Ig4KDFN0b3BSZXNwb25zZSIgCg5SZXN0YXJ0UmVxdWVzdBIOCgZiaW5hcnkYASABKAkiEQoPUmVzdGFydFJlc3BvbnNlIiQKFE9wZW5EYXNoYm9hcmRSZXF1ZXN0EgwKBHBvcnQYASABKA0iaQoVT3BlbkRhc2hib2FyZFJlc3BvbnNlEgsKA3VybBgBIAEoCRIsCgl2YWxpZF9mb3IYAiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SFQoNcmVkaXJlY3RfZmlsZRgDIAEoCTKNAwoLSG9zdFNlcnZpY2USTAoJR2V0U3RhdHVzEh4uYWdlbnRob3N0LnYxLkdldFN0YXR1c1JlcXVlc3QaHy5hZ2VudGhvc3QudjEuR2V0U3RhdHVzUmVzcG9uc2USTwoKR2V0TWV0cmljcxIfLmFnZW50aG9zdC52MS5HZXRNZXRyaWNzUmVxdWVzdBogLmFnZW50aG9zdC52MS5HZXRNZXRyaWNzUmVzcG9uc2USPQoEU3RvcBIZLmFnZW50aG9zdC52MS5TdG9wUmVxdWVzdBoaLmFnZW50aG9zdC52MS5TdG9wUmVzcG9uc2USRgoHUmVzdGFydBIcLmFnZW50aG9zdC52MS5SZXN0YXJ0UmVxdWVzdBodLmFnZW50aG9zdC52MS5SZXN0YXJ0UmVzcG9uc2USWAoNT3BlbkRhc2hib2FyZBIiLmFnZW50aG9zdC52MS5PcGVuRGFzaGJvYXJkUmVxdWVzdBojLmFnZW50aG9zdC52MS5PcGVuRGFzaGJvYXJkUmVzcG9uc2ViBnByb3RvMw", [file_google_protobuf_duration]);
 
 /**
  * @generated from message agenthost.v1.GetStatusRequest
@@ -173,6 +173,38 @@ export const CountsSchema: GenMessage<Counts> = /*@__PURE__*/
   messageDesc(file_agenthost_v1_host_service, 2);
 
 /**
+ * @generated from message agenthost.v1.GetMetricsRequest
+ */
+export type GetMetricsRequest = Message<"agenthost.v1.GetMetricsRequest"> & {
+};
+
+/**
+ * Describes the message agenthost.v1.GetMetricsRequest.
+ * Use `create(GetMetricsRequestSchema)` to create a new message.
+ */
+export const GetMetricsRequestSchema: GenMessage<GetMetricsRequest> = /*@__PURE__*/
+  messageDesc(file_agenthost_v1_host_service, 3);
+
+/**
+ * @generated from message agenthost.v1.GetMetricsResponse
+ */
+export type GetMetricsResponse = Message<"agenthost.v1.GetMetricsResponse"> & {
+  /**
+   * The metrics in the OpenMetrics text format, which Prometheus reads.
+   *
+   * @generated from field: string text = 1;
+   */
+  text: string;
+};
+
+/**
+ * Describes the message agenthost.v1.GetMetricsResponse.
+ * Use `create(GetMetricsResponseSchema)` to create a new message.
+ */
+export const GetMetricsResponseSchema: GenMessage<GetMetricsResponse> = /*@__PURE__*/
+  messageDesc(file_agenthost_v1_host_service, 4);
+
+/**
  * @generated from message agenthost.v1.StopRequest
  */
 export type StopRequest = Message<"agenthost.v1.StopRequest"> & {
@@ -183,7 +215,7 @@ export type StopRequest = Message<"agenthost.v1.StopRequest"> & {
  * Use `create(StopRequestSchema)` to create a new message.
  */
 export const StopRequestSchema: GenMessage<StopRequest> = /*@__PURE__*/
-  messageDesc(file_agenthost_v1_host_service, 3);
+  messageDesc(file_agenthost_v1_host_service, 5);
 
 /**
  * @generated from message agenthost.v1.StopResponse
@@ -196,7 +228,7 @@ export type StopResponse = Message<"agenthost.v1.StopResponse"> & {
  * Use `create(StopResponseSchema)` to create a new message.
  */
 export const StopResponseSchema: GenMessage<StopResponse> = /*@__PURE__*/
-  messageDesc(file_agenthost_v1_host_service, 4);
+  messageDesc(file_agenthost_v1_host_service, 6);
 
 /**
  * @generated from message agenthost.v1.RestartRequest
@@ -216,7 +248,7 @@ export type RestartRequest = Message<"agenthost.v1.RestartRequest"> & {
  * Use `create(RestartRequestSchema)` to create a new message.
  */
 export const RestartRequestSchema: GenMessage<RestartRequest> = /*@__PURE__*/
-  messageDesc(file_agenthost_v1_host_service, 5);
+  messageDesc(file_agenthost_v1_host_service, 7);
 
 /**
  * @generated from message agenthost.v1.RestartResponse
@@ -229,7 +261,7 @@ export type RestartResponse = Message<"agenthost.v1.RestartResponse"> & {
  * Use `create(RestartResponseSchema)` to create a new message.
  */
 export const RestartResponseSchema: GenMessage<RestartResponse> = /*@__PURE__*/
-  messageDesc(file_agenthost_v1_host_service, 6);
+  messageDesc(file_agenthost_v1_host_service, 8);
 
 /**
  * @generated from message agenthost.v1.OpenDashboardRequest
@@ -249,7 +281,7 @@ export type OpenDashboardRequest = Message<"agenthost.v1.OpenDashboardRequest"> 
  * Use `create(OpenDashboardRequestSchema)` to create a new message.
  */
 export const OpenDashboardRequestSchema: GenMessage<OpenDashboardRequest> = /*@__PURE__*/
-  messageDesc(file_agenthost_v1_host_service, 7);
+  messageDesc(file_agenthost_v1_host_service, 9);
 
 /**
  * @generated from message agenthost.v1.OpenDashboardResponse
@@ -283,7 +315,7 @@ export type OpenDashboardResponse = Message<"agenthost.v1.OpenDashboardResponse"
  * Use `create(OpenDashboardResponseSchema)` to create a new message.
  */
 export const OpenDashboardResponseSchema: GenMessage<OpenDashboardResponse> = /*@__PURE__*/
-  messageDesc(file_agenthost_v1_host_service, 8);
+  messageDesc(file_agenthost_v1_host_service, 10);
 
 /**
  * The host process itself.
@@ -300,6 +332,16 @@ export const HostService: GenService<{
     methodKind: "unary";
     input: typeof GetStatusRequestSchema;
     output: typeof GetStatusResponseSchema;
+  },
+  /**
+   * Returns what `GET /metrics` serves on the TCP listener.
+   *
+   * @generated from rpc agenthost.v1.HostService.GetMetrics
+   */
+  getMetrics: {
+    methodKind: "unary";
+    input: typeof GetMetricsRequestSchema;
+    output: typeof GetMetricsResponseSchema;
   },
   /**
    * Ends every terminal and background process, returns when they are gone, and exits.

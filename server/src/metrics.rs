@@ -1,0 +1,111 @@
+//! What the host counts. No label's value comes from a caller, so the number of series is fixed.
+
+use std::{sync::LazyLock, time::Duration};
+
+use prometheus_client::{
+    encoding::text::encode,
+    metrics::{
+        counter::{ConstCounter, Counter},
+        family::Family,
+        gauge::ConstGauge,
+        histogram::Histogram,
+    },
+    registry::{Registry, Unit},
+};
+use serde::Serialize;
+
+use crate::{bindings::TurnStatus, error::Reason, host::Host};
+
+/// From a read of the map to a long turn.
+const CALL_SECONDS: [f64; 9] = [0.0001, 0.0005, 0.002, 0.01, 0.05, 0.25, 1.0, 10.0, 120.0];
+
+/// A process is one host.
+pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics {
+    calls: Family::default(),
+    call_durations: Family::new_with_constructor(|| Histogram::new(CALL_SECONDS)),
+    hooks: Family::default(),
+    launches: Family::default(),
+    turns: Family::default(),
+    screen_resets: Counter::default(),
+    evicted_connections: Counter::default(),
+    checkpoint_writes: Family::default(),
+});
+
+type Label<V = &'static str> = (&'static str, V);
+
+pub struct Metrics {
+    calls: Family<[Label; 2], Counter>,
+    call_durations: Family<[Label; 1], Histogram>,
+    hooks: Family<[Label; 1], Counter>,
+    launches: Family<[Label<String>; 1], Counter>,
+    turns: Family<[Label<String>; 1], Counter>,
+    pub screen_resets: Counter,
+    pub evicted_connections: Counter,
+    checkpoint_writes: Family<[Label; 1], Counter>,
+}
+
+impl Metrics {
+    pub fn call(&self, method: &'static str, code: &'static str, took: Duration) {
+        self.calls.get_or_create(&[("method", method), ("code", code)]).inc();
+        self.call_durations.get_or_create(&[("method", method)]).observe(took.as_secs_f64());
+    }
+
+    pub fn hook(&self, applied: bool) {
+        self.hooks.get_or_create(&[("verdict", if applied { "applied" } else { "ignored" })]).inc();
+    }
+
+    pub fn launch(&self, failure: Option<Reason>) {
+        self.launches.get_or_create(&[("outcome", failure.map_or("ready".into(), name))]).inc();
+    }
+
+    pub fn turn(&self, status: TurnStatus) {
+        self.turns.get_or_create(&[("status", name(status))]).inc();
+    }
+
+    pub fn checkpoint_write(&self, succeeded: bool) {
+        self.checkpoint_writes.get_or_create(&[("outcome", if succeeded { "ok" } else { "failed" })]).inc();
+    }
+}
+
+fn name(variant: impl Serialize) -> String {
+    serde_json::to_value(variant).unwrap_or_default().as_str().unwrap_or_default().to_lowercase()
+}
+
+impl Host {
+    /// OpenMetrics text. The gauges are read now, so nothing runs between two scrapes.
+    pub fn metrics(&self) -> String {
+        let (mut all, counts) = (Registry::with_prefix("agenthost"), self.counts());
+        all.register("calls", "Calls, by method and gRPC code", METRICS.calls.clone());
+        let durations = METRICS.call_durations.clone();
+        all.register_with_unit("call_duration", "From a call to its answer's start", Unit::Seconds, durations);
+        all.register("hooks", "Reported events", METRICS.hooks.clone());
+        all.register("launches", "Launches that have ended", METRICS.launches.clone());
+        all.register("turns", "Prompted turns that have ended", METRICS.turns.clone());
+        all.register("screen_resets", "Screens lost to a panic in the emulator", METRICS.screen_resets.clone());
+        all.register("evicted_connections", "Connections closed to make room", METRICS.evicted_connections.clone());
+        all.register("checkpoint_writes", "Writes of the checkpoint", METRICS.checkpoint_writes.clone());
+        all.register(
+            "unrouted_events",
+            "Events with no UI session to go to",
+            ConstCounter::new(counts.unrouted_events),
+        );
+        for (name, help, value) in [
+            ("workspaces", "Workspaces with an open terminal", counts.workspaces),
+            ("terminals", "Terminals, external and closing ones too", counts.terminals),
+            ("bindings", "Live agents", counts.bindings),
+            ("launches_in_flight", "Launches in flight", counts.launches),
+            ("watchers", "Open watch streams", counts.watchers),
+            ("viewers", "Open views of a terminal's output", self.viewers.used()),
+            ("ui_sessions", "Open UI sessions", counts.ui_sessions),
+            ("processes", "Background processes that run", counts.processes),
+            ("checkpoint_healthy", "0 while writes fail", self.checkpoint.fault.borrow().is_none().into()),
+        ] {
+            all.register(name, help, ConstGauge::new(value));
+        }
+        let uptime = ConstGauge::new(self.started.elapsed().as_secs_f64());
+        all.register_with_unit("uptime", "How long this host has run", Unit::Seconds, uptime);
+        let mut text = String::new();
+        encode(&mut text, &all).expect("a String takes any text");
+        text
+    }
+}
