@@ -15,7 +15,6 @@ pub enum Target {
     /// Above the baseline.
     Margin(Duration),
     Limit(Figure),
-    None,
 }
 
 /// How far two figures may differ and still be called flat.
@@ -63,12 +62,10 @@ pub fn row(work: &str, ours: impl Into<Figure>, baseline: Option<(&str, Figure)>
             (format!("≤ baseline + {}", Figure::Time(most)), theirs.map(|theirs| theirs + most.as_secs_f64()))
         }
         Target::Limit(most) => (format!("≤ {most}"), Some(most.value())),
-        Target::None => (String::new(), None),
     };
     let met = match bound {
         Some(bound) if ours.value() <= bound => "yes",
         Some(_) => "**no**",
-        None if goal.is_empty() => "",
         None => "no baseline",
     };
     let ratio = theirs

@@ -14,7 +14,7 @@ export interface StreamHandlers<Message> {
   /** Makes the call, from the position reached. */
   open(options: CallOptions): AsyncIterable<Message>;
   /** The host accepted the call. */
-  onOpen?(): void;
+  onOpen?(headers: Headers): void;
   /** The next message is not read until a returned promise settles. */
   onMessage(message: Message): void | Promise<void>;
   /** `error` is absent for a pause. After a `final` error only `Link.resume` tries again. */
@@ -113,8 +113,8 @@ function attempt<Message>(
     if (!call.signal.aborted) watchdog = setTimeout(silent, silenceMs);
   };
   const read = async () => {
-    const onHeader = () => {
-      if (!call.signal.aborted) handlers.onOpen?.();
+    const onHeader = (headers: Headers) => {
+      if (!call.signal.aborted) handlers.onOpen?.(headers);
     };
     expectMessage();
     // A timeout of 0 overrides any default of the transport.

@@ -4,6 +4,10 @@ import type { UiSessionService, WatchUiSessionResponse } from "./gen/agenthost/v
 import type { Link } from "./link.js";
 import { notify, reportUncaught, type Unsubscribe } from "./listeners.js";
 
+const CURSOR_HEADER = "agenthost-cursor";
+/** The host answers a cursor that it did not make with a gap. */
+const LOST_CURSOR = "lost";
+
 /** `processId` is empty on a gap that may concern any process. */
 export type UiSessionEvent = { readonly processId: string } & Exclude<
   WatchUiSessionResponse["event"],
@@ -28,13 +32,22 @@ export function watchUiSession(
   listener: UiSessionListener,
 ): Unsubscribe {
   let cursor = "";
+  let unanswered = false;
   let live = false;
   const setLive = (now: boolean) => {
     if (live !== now) notify(listener.onLive, (live = now));
   };
   const stop = link.keepOpen<WatchUiSessionResponse>({
-    open: (options) => client.watchUiSession({ uiSessionId, cursor }, options),
-    onOpen: () => setLive(true),
+    open: (options) => {
+      // The host may have given events to a call whose answer never came.
+      if (unanswered) cursor ||= LOST_CURSOR;
+      unanswered = true;
+      return client.watchUiSession({ uiSessionId, cursor }, options);
+    },
+    onOpen: (headers) => {
+      cursor ||= headers.get(CURSOR_HEADER) ?? LOST_CURSOR;
+      setLive(true);
+    },
     onMessage: async (message) => {
       const { processId, event } = message;
       cursor = message.cursor;

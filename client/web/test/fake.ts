@@ -22,6 +22,7 @@ export async function settle(ms = 0): Promise<void> {
 export class Call {
   readonly method: DescMethod;
   readonly request: Record<string, unknown>;
+  readonly header = new Headers();
   readonly #signal: AbortSignal | undefined;
   readonly #messages = new TransformStream<object, object>(undefined, undefined, { highWaterMark: Infinity });
   readonly #writer = this.#messages.writable.getWriter();
@@ -74,15 +75,15 @@ export class Call {
 
 export function fakeHost(options?: HostOptions): { host: AgentHost; calls: Call[]; latest: () => Call } {
   const calls: Call[] = [];
-  const begin = (method: DescMethod, request: object, signal?: AbortSignal) => {
+  const begin = async (method: DescMethod, request: object, signal?: AbortSignal) => {
     const call = new Call(method, request, signal);
     calls.push(call);
-    return call.responses();
+    return { header: call.header, trailer: new Headers(), message: await call.responses() };
   };
-  const envelope = { header: new Headers(), trailer: new Headers() };
   const transport = {
     async unary(method: DescMethod, signal: AbortSignal, _timeout: unknown, _header: unknown, input: object) {
-      return { ...envelope, message: (await (await begin(method, input, signal)).next()).value };
+      const response = await begin(method, input, signal);
+      return { ...response, message: (await response.message.next()).value };
     },
     async stream(
       method: DescMethod,
@@ -92,7 +93,7 @@ export function fakeHost(options?: HostOptions): { host: AgentHost; calls: Call[
       input: AsyncIterable<object>,
     ) {
       const request = (await input[Symbol.asyncIterator]().next()).value as object;
-      return { ...envelope, message: await begin(method, request, signal) };
+      return begin(method, request, signal);
     },
   };
   const latest = () => {

@@ -27,6 +27,23 @@ test("it skips heartbeats and kinds that it does not know, and resumes after the
   expect(seen).toEqual(["p output", "p gap", "p completed"]);
 });
 
+test("a stream that is cut before its first message resumes where it began", async () => {
+  const { latest } = await watching();
+  latest().header.set("agenthost-cursor", "start");
+  await latest().accept();
+  await latest().fail(Code.Unavailable);
+  await settle(100);
+  expect(latest().request).toMatchObject({ cursor: "start" });
+});
+
+test("a first call that is never answered makes the next one ask for a gap", async () => {
+  const { latest } = await watching();
+  expect(latest().request).toMatchObject({ cursor: "" });
+  await latest().fail(Code.Unavailable);
+  await settle(100);
+  expect(latest().request).toMatchObject({ cursor: "lost" });
+});
+
 test.each([
   [Code.NotFound, "closed"],
   [Code.Unauthenticated, "Unauthenticated"],
