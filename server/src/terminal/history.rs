@@ -14,16 +14,32 @@ pub struct History {
     rows: VecDeque<Box<str>>,
     bytes: usize,
     max_rows: usize,
+    pushed: u64,
     scratch: String,
 }
 
 impl History {
     pub fn new(max_rows: usize) -> Self {
-        Self { rows: VecDeque::new(), bytes: 0, max_rows, scratch: String::new() }
+        Self { rows: VecDeque::new(), bytes: 0, max_rows, pushed: 0, scratch: String::new() }
     }
 
     pub fn clear(&mut self) {
         *self = Self::new(self.max_rows);
+    }
+
+    /// `row` must leave the pen as it found it.
+    pub fn push(&mut self, row: &str) {
+        self.pushed += 1;
+        self.bytes += row.len();
+        self.rows.push_back(row.into());
+        while self.rows.len() > self.max_rows || self.bytes > self.max_rows.saturating_mul(MAX_MEAN_ROW_BYTES) {
+            self.bytes -= self.rows.pop_front().map_or(0, |row| row.len());
+        }
+    }
+
+    /// How many rows it has taken, kept or not.
+    pub fn pushed(&self) -> u64 {
+        self.pushed
     }
 
     pub fn styled(&self) -> impl DoubleEndedIterator<Item = &str> + ExactSizeIterator {
@@ -48,13 +64,11 @@ impl Observer for History {
     type Output = ();
 
     fn evicted(&mut self, _: &mut Observation<'_>, row: &Row) {
-        self.scratch.clear();
-        encode(row, &mut self.scratch);
-        self.bytes += self.scratch.len();
-        self.rows.push_back(self.scratch.as_str().into());
-        while self.rows.len() > self.max_rows || self.bytes > self.max_rows.saturating_mul(MAX_MEAN_ROW_BYTES) {
-            self.bytes -= self.rows.pop_front().map_or(0, |row| row.len());
-        }
+        let mut text = std::mem::take(&mut self.scratch);
+        encode(row, &mut text);
+        self.push(&text);
+        text.clear();
+        self.scratch = text;
     }
 
     fn end(&mut self, _: &mut Observation<'_>) {}

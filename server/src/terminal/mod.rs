@@ -2,6 +2,7 @@
 
 mod disposal;
 mod environment;
+mod feeding;
 #[cfg(feature = "fuzzing")]
 pub mod fuzzing;
 mod history;

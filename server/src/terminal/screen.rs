@@ -8,6 +8,7 @@ use std::{
 use regex::Regex;
 
 use super::{
+    feeding,
     history::History,
     modes::{Modes, RESET_MODES},
     queries::{Query, split_osc},
@@ -21,8 +22,6 @@ const PRIVATE_OSC: &str = "7770";
 const MAX_TITLE: usize = 1024;
 /// Keeps a reply under gRPC's usual 4 MiB.
 const MAX_TEXT: usize = 3 << 20;
-/// The emulator holds scrolled rows as cells until a feed ends, so feeds stay short.
-const MAX_FEED: usize = 1024;
 
 /// What the output has said beyond its text.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -93,7 +92,7 @@ impl Screen {
         // Guarded piece by piece, so that a marker behind the fatal one still counts.
         self.scanner.scan(bytes, &mut |piece| {
             display.guarded(|display| match piece {
-                Piece::Text(text) => display.print(text),
+                Piece::Text(text) => display.pass(text),
                 Piece::Sequence(sequence) => display.sequence(sequence),
             })
         });
@@ -215,25 +214,14 @@ impl Display {
         out
     }
 
-    fn print(&mut self, mut text: &str) {
-        while !text.is_empty() {
-            let (part, rest) = text.split_at(text.floor_char_boundary(MAX_FEED));
-            self.pass(part);
-            text = rest;
-        }
-    }
-
     fn pass(&mut self, text: &str) {
         self.digest.for_viewers += text;
-        if self.digest.for_viewers.len() - self.fed >= MAX_FEED {
-            self.flush();
-        }
     }
 
     fn flush(&mut self) {
         #[cfg(test)]
         assert!(!self.digest.for_viewers[self.fed..].contains(tests::FATAL));
-        self.emulator.feed_with(&self.digest.for_viewers[self.fed..], &mut self.history);
+        feeding::feed(&mut self.emulator, &mut self.history, &self.digest.for_viewers[self.fed..]);
         self.fed = self.digest.for_viewers.len();
     }
 
