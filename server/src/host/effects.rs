@@ -63,6 +63,7 @@ impl State {
                 (Effect::WatchProcess(process), _) => {
                     terminal.iter().for_each(|terminal| terminal.typing.lock().agent = process);
                     entry.agent_watch = process.map(|process| host.watch_exit(id.clone(), process));
+                    entry.agent_probe = process.map(|process| Arc::new(liveness::Probe::new(process)));
                 }
                 (Effect::Check(ticket), _) => match (ticket.process, entry.root()) {
                     (None, None) => uninspectable = Some(ticket),

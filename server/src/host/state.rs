@@ -17,6 +17,7 @@ use crate::{
     ids::{TerminalId, WorkspaceId, random_hex},
     launch::Launch,
     limits::Limits,
+    liveness::Probe,
     recovery::{Ending, Unsaved},
     routing::{Processes, Router},
     terminal::Chunk,
@@ -64,6 +65,8 @@ pub struct Entry {
     pub order: u64,
     pub(super) markers_seen: u64,
     pub(super) agent_watch: Option<AbortOnDropHandle<()>>,
+    /// Asked each time that its agent is handed out.
+    pub agent_probe: Option<Arc<Probe>>,
 }
 
 pub enum Kind {
@@ -191,6 +194,7 @@ impl State {
             order: self.opened,
             markers_seen: 0,
             agent_watch: None,
+            agent_probe: None,
         };
         let cwd = entry.hosted().map(|hosted| hosted.cwd.clone());
         let owner = entry.hosted().and_then(|hosted| hosted.owner.clone());

@@ -10,7 +10,7 @@ use tracing::Instrument;
 
 pub use self::plan::{LaunchRequest, Terms, Wanted};
 use crate::{
-    bindings::{AgentState, Binding, Evidence, Finding, KeyFilter, ProcessId, RemovalReason},
+    bindings::{AgentState, Binding, Evidence, Finding, KeyFilter, RemovalReason},
     catalog::Agent,
     error::{Error, Reason, Result},
     host::{Host, Hosted, Plan, State},
@@ -27,7 +27,7 @@ pub struct Launch {
 }
 
 enum Found {
-    Live(Arc<Binding>, Option<ProcessId>),
+    Live(Arc<Binding>, Option<Arc<liveness::Probe>>),
     Launching(Arc<Launch>),
     Started(Arc<Launch>),
 }
@@ -53,16 +53,14 @@ impl Host {
             };
             match found {
                 // The exit watch is a moment behind the kill, and nothing tells of an outside SIGSTOP.
-                Found::Live(binding, process) => {
-                    match process.map(|process| (process, liveness::check_process(process))) {
-                        Some((process, Finding::Gone)) => self.lock().process_exited(&binding.terminal, process),
-                        Some((_, Finding::Stopped)) => {
-                            self.lock().apply(&binding.terminal, Evidence::JobMayHaveChanged).ok();
-                            passed_over.push(binding);
-                        }
-                        _ => return Ok((binding, false)),
+                Found::Live(binding, probe) => match probe.map(|probe| (probe.process, probe.check())) {
+                    Some((process, Finding::Gone)) => self.lock().process_exited(&binding.terminal, process),
+                    Some((_, Finding::Stopped)) => {
+                        self.lock().apply(&binding.terminal, Evidence::JobMayHaveChanged).ok();
+                        passed_over.push(binding);
                     }
-                }
+                    _ => return Ok((binding, false)),
+                },
                 Found::Launching(launch) => {
                     // One that failed before this call came is not this call's failure.
                     let doomed = launch.hosted.closing.initialized();
@@ -127,9 +125,9 @@ impl State {
                 && !passed_over.iter().any(|passed| passed.terminal == binding.terminal)
         };
         if let Some(binding) = self.bindings.map().latest_first(&wanted.workspace, &wanted.agent, key).find(usable) {
-            let process = self.bindings.bound(&binding.terminal)?.process;
-            self.terminals.get_mut(&binding.terminal)?.handed_out_at = Instant::now();
-            return Some(Found::Live(binding.clone(), process));
+            let entry = self.terminals.get_mut(&binding.terminal)?;
+            entry.handed_out_at = Instant::now();
+            return Some(Found::Live(binding.clone(), entry.agent_probe.clone()));
         }
         let matches = |launch: &&Arc<Launch>| {
             (&launch.terms.stamp.agent, &launch.terms.stamp.reuse_key) == (&wanted.agent, &wanted.reuse_key)

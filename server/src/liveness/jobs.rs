@@ -1,6 +1,8 @@
 //! What a terminal's jobs say about its agent.
 
-use super::{Process, ProgramPattern, Table, inspect_live, program::Program};
+use std::sync::OnceLock;
+
+use super::{Process, ProgramPattern, Table, inspect_live, os::Row, program::Program};
 use crate::bindings::{Finding, ProcessId};
 
 pub fn check_process(agent: ProcessId) -> Finding {
@@ -9,6 +11,26 @@ pub fn check_process(agent: ProcessId) -> Finding {
         Ok(Some(_)) => Finding::Running,
         Ok(None) => Finding::Gone,
         Err(_) => Finding::Unreadable,
+    }
+}
+
+/// [`check_process`] for a process that is checked often. From its first check it holds a descriptor.
+pub struct Probe {
+    pub process: ProcessId,
+    row: OnceLock<Option<Row>>,
+}
+
+impl Probe {
+    pub fn new(process: ProcessId) -> Self {
+        Self { process, row: OnceLock::new() }
+    }
+
+    pub fn check(&self) -> Finding {
+        let pid = self.process.pid;
+        match self.row.get_or_init(|| Row::open(pid)).as_ref().and_then(|row| row.read(pid)) {
+            Some(found) if found.id == self.process && !found.zombie && !found.stopped => Finding::Running,
+            _ => check_process(self.process),
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::{
     fs::{self, File},
     io::{self, Read},
-    os::fd::OwnedFd,
+    os::{fd::OwnedFd, unix::fs::FileExt},
 };
 
 use rustix::{
@@ -39,6 +39,21 @@ pub fn inspect(pid: i32) -> io::Result<Option<Process>> {
         // It is being torn down.
         Err(error) if error.raw_os_error() == Some(libc::ESRCH) => Ok(None),
         Err(error) => Err(error),
+    }
+}
+
+/// A process's row, held open: reading it again costs a fraction of finding it again.
+pub struct Row(File);
+
+impl Row {
+    pub fn open(pid: i32) -> Option<Self> {
+        File::open(format!("/proc/{pid}/stat")).ok().map(Self)
+    }
+
+    pub fn read(&self, pid: i32) -> Option<Process> {
+        let mut stat = [0; 1024];
+        let len = self.0.read_at(&mut stat, 0).ok()?;
+        parse_stat(pid, &String::from_utf8_lossy(&stat[..len]))
     }
 }
 

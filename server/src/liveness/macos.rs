@@ -47,6 +47,19 @@ pub fn inspect(pid: i32) -> io::Result<Option<Process>> {
     }))
 }
 
+/// Nothing needs to be held open here.
+pub struct Row;
+
+impl Row {
+    pub fn open(_pid: i32) -> Option<Self> {
+        Some(Self)
+    }
+
+    pub fn read(&self, pid: i32) -> Option<Process> {
+        inspect(pid).ok().flatten()
+    }
+}
+
 pub fn command_line(pid: i32) -> Vec<String> {
     let pid = sysinfo::Pid::from_u32(pid as u32);
     let Ok(mut system) = System::new() else { return Vec::new() };

@@ -22,7 +22,7 @@ pub use self::{
         inherited_open_file_limit, raise_open_file_limit, register, restore_open_file_limit,
         seal_inherited_descriptors, take_inherited,
     },
-    jobs::{check_jobs, check_process, find_agent, has_terminal, is_interactive_shell},
+    jobs::{Probe, check_jobs, check_process, find_agent, has_terminal, is_interactive_shell},
     os::{boot_id, inspect, pid_scope, shares_pid_namespace, signal},
     program::{ProgramPattern, is_launcher},
     sender::{Ancestor, Claim, ancestry, trace},
