@@ -80,13 +80,17 @@ fn identity(file: io::Result<std::fs::Metadata>) -> Option<(u64, u64)> {
     file.ok().map(|file| (file.dev(), file.ino()))
 }
 
+fn appender(path: &Path) -> io::Result<BasicRollingFileAppender> {
+    BasicRollingFileAppender::new(path, RollingConditionBasic::new(), OLD_FILES)
+}
+
 impl LogFile {
     fn open(path: &Path, bytes: u64) -> io::Result<Self> {
         // Rotation renames it, which must never happen to /dev/null or its like.
         if path.symlink_metadata().is_ok_and(|file| !file.is_file()) {
             return Err(io::Error::other("it is no plain file"));
         }
-        let appender = BasicRollingFileAppender::new(path, RollingConditionBasic::new(), OLD_FILES)?;
+        let appender = appender(path)?;
         let stderr = identity(File::from(io::stderr().as_fd().try_clone_to_owned()?).metadata());
         Ok(Self { appender, path: path.into(), bytes, current: None, has_stderr: stderr == identity(path.metadata()) })
     }
@@ -111,6 +115,9 @@ impl Write for LogFile {
         // Not left to the library, which prints a failure and so panics on a full disk. A deleted log starts anew too.
         if self.path.metadata().map_or(true, |file| file.len() >= self.bytes) {
             self.appender.rollover()?;
+        } else if identity(self.path.metadata()) != self.current {
+            // Another program, such as logrotate, has put a new file there.
+            self.appender = appender(&self.path)?;
         }
         self.appender.write_all(line)?;
         self.appender.flush()?;
@@ -119,5 +126,23 @@ impl Write for LogFile {
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn the_log_moves_on_to_a_file_that_another_program_put_in_its_place() {
+        let folder = tempfile::tempdir().unwrap();
+        let (path, moved) = (folder.path().join("log"), folder.path().join("moved"));
+        let mut log = LogFile::open(&path, 100).unwrap();
+        log.write_all(b"one\n").unwrap();
+        fs::rename(&path, &moved).and_then(|()| fs::write(&path, "")).unwrap();
+        log.write_all(b"two\n").unwrap();
+        assert_eq!([moved, path].map(|file| fs::read_to_string(file).unwrap()), ["one\n", "two\n"]);
     }
 }
