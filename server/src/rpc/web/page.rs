@@ -8,21 +8,41 @@ use std::{
 };
 
 use http::{HeaderValue, Response, StatusCode};
+use http_body_util::Full;
+use prost::bytes::Bytes;
 use tonic::body::Body;
 
 use super::text;
-use crate::error::{Reason, Result};
+use crate::{
+    error::{Reason, Result},
+    quota::{Quota, Share},
+};
 
 const INDEX: &str = "index.html";
+/// They need no token, and each is held in memory until its client has read it.
+const FILES_IN_FLIGHT: usize = 64;
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; \
     trusted-types 'none'";
 
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Page {
     /// Searched at each request, so that a page built after the host started is found.
     folders: Arc<[PathBuf]>,
+    in_flight: Arc<Quota>,
+}
+
+/// The connection may hold these bytes for longer than it holds the response.
+struct InFlight {
+    contents: Vec<u8>,
+    _share: Share,
+}
+
+impl AsRef<[u8]> for InFlight {
+    fn as_ref(&self) -> &[u8] {
+        &self.contents
+    }
 }
 
 impl Page {
@@ -32,7 +52,8 @@ impl Page {
             let installed = bin.ancestors().nth(2).map(|prefix| prefix.join("share/agenthost/dashboard"));
             installed.into_iter().chain(own_sources().map(|web| web.join("dashboard/dist"))).collect()
         };
-        Self { folders: folder.map_or_else(usual, |folder| [folder].into()) }
+        let in_flight = Arc::new(Quota::new("", "", FILES_IN_FLIGHT));
+        Self { folders: folder.map_or_else(usual, |folder| [folder].into()), in_flight }
     }
 
     pub(super) fn find(&self) -> Result<&Path> {
@@ -51,18 +72,22 @@ impl Page {
     }
 
     pub(super) async fn serve(self, path: String) -> Response<Body> {
-        let served = tokio::task::spawn_blocking(move || self.read(&path)).await;
+        let Ok(share) = self.in_flight.take() else {
+            return text(StatusCode::SERVICE_UNAVAILABLE, "Too many of the page's files are being sent. Try again.");
+        };
+        let served = tokio::task::spawn_blocking(move || self.read(&path, share)).await;
         served.unwrap_or_else(|_| text(StatusCode::SERVICE_UNAVAILABLE, "The host is stopping."))
     }
 
-    fn read(&self, path: &str) -> Response<Body> {
+    fn read(&self, path: &str, share: Share) -> Response<Body> {
         // No token is needed here, so the answer names no path.
         let Ok(folder) = self.find() else {
             return text(StatusCode::NOT_FOUND, "The dashboard is not built. `agenthost dashboard` says how to.");
         };
-        let file = file_of(path).and_then(|(name, kind)| Some((fs::read_to_string(folder.join(name)).ok()?, kind)));
+        let file = file_of(path).and_then(|(name, kind)| Some((fs::read(folder.join(name)).ok()?, kind)));
         let Some((contents, content_type)) = file else { return text(StatusCode::NOT_FOUND, "There is no such page.") };
-        let mut response = text(StatusCode::OK, contents);
+        let mut response = text(StatusCode::OK, "");
+        *response.body_mut() = Body::new(Full::new(Bytes::from_owner(InFlight { contents, _share: share })));
         for (name, value) in [
             ("content-type", content_type),
             ("content-security-policy", POLICY),
@@ -113,6 +138,21 @@ mod tests {
         for path in ["", "/../a.js", "/assets/../../a.js", "//tmp/a.js", "/assets//a.js", "/%2e%2e/a.js", "/token"] {
             assert_eq!(file_of(path), None, "{path}");
         }
+    }
+
+    #[tokio::test]
+    async fn files_that_nobody_reads_are_bounded_until_their_bytes_are_let_go() {
+        use http_body_util::BodyExt;
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join(INDEX), "the page").unwrap();
+        let page = Page::new(Some(folder.path().into()), Path::new("/"));
+        let mut unsent = Vec::new();
+        for _ in 0..FILES_IN_FLIGHT {
+            unsent.push(page.clone().serve("/".into()).await.frame().await.unwrap().unwrap());
+        }
+        assert_eq!(page.clone().serve("/".into()).await.status(), StatusCode::SERVICE_UNAVAILABLE);
+        unsent.pop();
+        assert_eq!(page.serve("/".into()).await.status(), StatusCode::OK);
     }
 
     #[test]
