@@ -12,6 +12,7 @@ use agenthost_client::{
     v1::{ReportEventRequest, ReportEventResponse},
 };
 use prost::Message;
+use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketType};
 
 const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
 const REQUEST_HEADERS: [(&str, &str); 6] = [
@@ -45,7 +46,7 @@ const MESSAGE_PREFIX_BYTES: usize = 5;
 /// Returns once the host has dealt with the event.
 pub fn report_event(socket: &Path, request: &ReportEventRequest, deadline: Instant) -> io::Result<ReportEventResponse> {
     paths::check_socket_dir(socket)?;
-    let mut peer = BufReader::new(Timed { stream: UnixStream::connect(socket)?, deadline });
+    let mut peer = BufReader::new(Timed::connect(socket, deadline)?);
     let mut body = vec![0];
     body.extend((request.encoded_len() as u32).to_be_bytes());
     request.encode(&mut body)?;
@@ -155,6 +156,14 @@ struct Timed {
 }
 
 impl Timed {
+    fn connect(socket: &Path, deadline: Instant) -> io::Result<Self> {
+        let this = Self { stream: net::socket(AddressFamily::UNIX, SocketType::STREAM, None)?.into(), deadline };
+        // Connecting waits too, once a frozen host's queue is full.
+        this.stream.set_write_timeout(Some(this.time_left()?))?;
+        net::connect(&this.stream, &SocketAddrUnix::new(socket)?)?;
+        Ok(this)
+    }
+
     fn time_left(&self) -> io::Result<std::time::Duration> {
         self.deadline.checked_duration_since(Instant::now()).ok_or(io::ErrorKind::TimedOut.into())
     }

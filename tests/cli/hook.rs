@@ -140,3 +140,16 @@ fn outside_a_tracked_terminal_the_hook_does_not_even_connect() {
     assert_harmless(Running::start(command.env_remove("AGENTHOST_TERMINAL_ID")));
     assert_eq!(listener.accept().unwrap_err().kind(), io::ErrorKind::WouldBlock);
 }
+
+#[test]
+fn a_hook_that_a_frozen_hosts_full_queue_holds_up_is_spooled() {
+    let user = User::new();
+    let spool = user.write("host.sock.spool/.keep", "").parent().unwrap().to_owned();
+    let frozen = UnixListener::bind(user.path("host.sock")).unwrap();
+    rustix::net::listen(&frozen, 0).unwrap();
+    let _queued = std::os::unix::net::UnixStream::connect(user.path("host.sock")).unwrap();
+    eventually("a hook is spooled", || {
+        assert_harmless(Running::start(hook(&user, &[START]).env("AGENTHOST_SOCKET", user.path("host.sock"))));
+        spool.read_dir().unwrap().count() > 1
+    });
+}
