@@ -175,6 +175,26 @@ async fn events_through_a_shared_daemon_reach_the_terminal_of_their_session() {
 }
 
 #[tokio::test]
+async fn a_daemons_spooled_event_is_judged_stale_by_the_terminal_of_its_session() {
+    let mut host = Host::with_config("daemons = ['relay']").await;
+    let (mut a, _) = host.launch_fake().await;
+    let (b, _) = host.launch(GetOrCreateRequest { reuse_key: "b".into(), ..host.request("fake") }).await;
+    let mut daemon = shared_daemon(&host, &mut a, Started::AsDaemon).await;
+    host.crash().await;
+    relay(&mut daemon, &b, "UserPromptSubmit").await;
+    // It reaches the spool only after the daemon's own terminal has had a later event.
+    let (spool, late) = (host.path("run/host.sock.spool"), host.path("late"));
+    std::fs::rename(&spool, &late).unwrap();
+    host.start_again().await;
+    a.hook("UserPromptSubmit").await;
+    host.crash().await;
+    std::fs::remove_dir_all(&spool).and_then(|()| std::fs::rename(&late, &spool)).unwrap();
+    host.start_again().await;
+    assert_eq!(host.state(&b.terminal).await, Some(AgentState::Working));
+    daemon.exit(0).await;
+}
+
+#[tokio::test]
 async fn a_daemon_serves_on_after_the_terminal_that_started_it_closes() {
     let host = Host::with_config("daemons = ['relay']").await;
     let (mut a, _) = host.launch_fake().await;

@@ -60,11 +60,7 @@ impl Host {
             if let Some((entry, workspace)) = entry.filter(|entry| entry.hosted().is_none()).zip(workspace.as_ref()) {
                 entry.check_workspace(&named, workspace)?;
             }
-            let binding = state.bindings.map().get(&named);
-            if binding.zip(spooled_at).is_some_and(|(binding, at)| at <= binding.last_event_at) {
-                return Ok(Err("a host has heard it, or a later event".into()));
-            }
-            let bound_agent = binding.map(|binding| binding.agent.clone());
+            let bound_agent = state.bindings.map().get(&named).map(|binding| binding.agent.clone());
             (entry.and_then(|entry| entry.hosted().cloned()), entry.and_then(|entry| entry.root()), bound_agent)
         };
         // A quick agent's hook can overtake the return of its own spawn.
@@ -110,15 +106,20 @@ impl Host {
         });
 
         let mut state = self.lock();
+        state.take_markers(&named, markers.unwrap_or(0));
+        let owner = state.bindings.reroute(&named, &hook);
+        let binding = state.bindings.map().get(owner.as_ref().unwrap_or(&named));
+        let last_event_at = binding.map(|binding| binding.last_event_at);
+        if spooled_at.zip(last_event_at).is_some_and(|(spooled_at, last)| spooled_at <= last) {
+            return Ok(Err("a host has heard it, or a later event".into()));
+        }
         // A hook may give up while this host is held up here, and it and later ones then go through the spool.
-        let last_event_at = state.bindings.map().get(&named).map(|binding| binding.last_event_at);
         let is_overtaken = heard_at.zip(last_event_at).is_some_and(|(heard_at, last)| heard_at < last);
         if is_overtaken && hook_pid.is_some_and(|pid| matches!(liveness::inspect(pid), Ok(None))) {
             return Ok(Err("its hook gave up, and a later event has been heard".into()));
         }
         let at = spooled_at.or(heard_at.filter(|_| !is_overtaken)).unwrap_or_else(SystemTime::now);
-        state.take_markers(&named, markers.unwrap_or(0));
-        if let Some(owner) = state.bindings.reroute(&named, &hook) {
+        if let Some(owner) = owner {
             state.note(
                 &named,
                 "hook",

@@ -20,9 +20,9 @@ pub struct Claim {
 
 impl Claim {
     /// `ancestry` starts at the agent if the hook named it, else at the hook.
-    pub fn recorded(ancestry: Vec<Ancestor>, names_agent: bool) -> Self {
-        let first = ancestry.first().map(|first| first.process.id.pid);
-        Self { agent: first.filter(|_| names_agent), hook: first.filter(|_| !names_agent), ancestry: Some(ancestry) }
+    pub fn recorded(ancestry: Vec<Ancestor>, agent: Option<i32>) -> Self {
+        let hook = ancestry.first().map(|first| first.process.id.pid).filter(|_| agent.is_none());
+        Self { agent, hook, ancestry: Some(ancestry) }
     }
 }
 

@@ -49,14 +49,14 @@ fn spool_for(hook: i32, socket: &Path, request: pb::ReportEventRequest, at: Syst
 pub(super) fn read(contents: &[u8]) -> Option<Report> {
     let (header, request) = spool::parse(contents)?;
     let request = pb::ReportEventRequest::decode(request).ok()?;
-    let (token, names_agent) = (request.launch_id.clone(), request.pid > 0);
+    let (token, named_agent) = (request.launch_id.clone(), Some(request.pid).filter(|pid| *pid > 0));
     let mut report = report(request, None).ok()?;
     (report.replay, report.spooled_at) = (true, Some(header.at));
     report.launch_token = report.launch_token.and(Some(token));
     // An agent from before a reboot is gone, and nothing would ever tell so of one that had no terminal here.
     report.workspace = report.workspace.filter(|_| header.is_of_this_boot());
     if let Some(ancestry) = header.ancestry() {
-        report.claim = Claim::recorded(ancestry, names_agent);
+        report.claim = Claim::recorded(ancestry, named_agent);
     }
     Some(report)
 }
@@ -78,10 +78,18 @@ impl Spool {
     pub async fn replay(&self) {
         let mut replayed = self.replayed.lock().await;
         for file in spool::list(&self.host.paths.socket) {
-            if !replayed.insert(file.clone()) {
+            if replayed.contains(&file) {
                 continue;
             }
-            if self.replay_one(&std::fs::read(&file).unwrap_or_default()).await.is_none() {
+            let contents = match std::fs::read(&file) {
+                // The file is sound, and those behind it must not overtake it.
+                Err(error) if matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM)) => {
+                    return self.nudge();
+                }
+                read => read.unwrap_or_default(),
+            };
+            replayed.insert(file.clone());
+            if self.replay_one(&contents).await.is_none() {
                 tracing::warn!(file = %file.display(), "skipped a spooled hook that is unreadable or was refused");
             }
             let mut writers = self.writers.lock();

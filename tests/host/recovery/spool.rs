@@ -148,6 +148,20 @@ async fn an_external_agent_is_registered_from_the_spool_unless_that_is_from_an_e
 }
 
 #[tokio::test]
+async fn a_spooled_hook_that_names_a_dead_agent_binds_nothing() {
+    let mut host = Host::start().await;
+    host.crash().await;
+    let mut dead = host.command("true").spawn().unwrap();
+    dead.wait().unwrap();
+    let mut hook = host.command(BIN);
+    hook.args(["hook", "--agent", "fake", "--event", "Start", "--pid", &dead.id().to_string()]);
+    hook.env("AGENTHOST_TERMINAL_ID", "theirs").env("AGENTHOST_WORKSPACE_ID", host.workspace());
+    until("the hook to be spooled", async || hook.status().unwrap().success() && !spooled(&host).is_empty()).await;
+    host.start_again().await;
+    assert_eq!(host.list().await, []);
+}
+
+#[tokio::test]
 async fn after_a_stop_hooks_leave_nothing() {
     let host = Host::start().await;
     ok(host.client.host().stop(StopRequest {})).await;
