@@ -1,4 +1,8 @@
-use std::{ffi::OsString, path::PathBuf};
+use std::{
+    ffi::OsString,
+    io,
+    path::{self, PathBuf},
+};
 
 use agenthost_client::paths::Paths;
 use agenthost_server::{HostName, Origin, ServeOptions, TcpOptions};
@@ -42,11 +46,37 @@ pub struct Args {
     logging: Logging,
 }
 
+impl Args {
+    /// The same options, but for the log's, in words that hold in any folder and environment.
+    fn to_words(&self, globals: &Globals) -> io::Result<Vec<OsString>> {
+        let mut words = Vec::new();
+        let files = [
+            ("--config", self.config.clone()),
+            ("--token-file", globals.token_file()),
+            ("--tls-cert", self.tls_cert.clone()),
+            ("--tls-key", self.tls_key.clone()),
+            ("--dashboard-dir", self.dashboard_dir.clone().map(PathBuf::from)),
+        ];
+        for (flag, file) in files {
+            if let Some(file) = file.filter(|file| !file.as_os_str().is_empty()) {
+                words.extend([flag.into(), path::absolute(file)?.into()]);
+            }
+        }
+        words.extend(self.listen.iter().map(|address| format!("--listen={address}").into()));
+        words.extend(self.allow_origin.iter().map(|origin| format!("--allow-origin={}", origin.as_ref()).into()));
+        words.extend(self.allow_host.iter().map(|name| format!("--allow-host={}", name.as_ref()).into()));
+        words.extend(self.allow_plaintext.then(|| "--allow-plaintext".into()));
+        words.extend(self.keep_on_sigterm.then(|| "--keep-on-sigterm".into()));
+        Ok(words)
+    }
+}
+
 pub fn run(args: Args, globals: &Globals) -> anyhow::Result<Exit> {
     if !args.check {
         args.logging.start(globals.json)?;
     }
     let Paths { socket, state_dir } = globals.paths()?;
+    let arguments = args.to_words(globals)?;
     let tcp = args.listen.map(|address| TcpOptions {
         address,
         token_file: globals.token_file(),
@@ -57,7 +87,15 @@ pub fn run(args: Args, globals: &Globals) -> anyhow::Result<Exit> {
     });
     let config = args.config.filter(|path| !path.as_os_str().is_empty());
     let dashboard_dir = args.dashboard_dir.filter(|path| !path.is_empty()).map(PathBuf::from);
-    let options = ServeOptions { socket, state_dir, config, tcp, dashboard_dir, keep_on_sigterm: args.keep_on_sigterm };
+    let options = ServeOptions {
+        socket,
+        state_dir,
+        config,
+        tcp,
+        dashboard_dir,
+        keep_on_sigterm: args.keep_on_sigterm,
+        arguments,
+    };
     if args.check {
         agenthost_server::check(&options)?;
         output::print(agenthost_server::CHECK_PASSED)?;

@@ -2,6 +2,7 @@
 
 use std::{
     env,
+    ffi::OsString,
     fs::{self, DirBuilder, File, OpenOptions},
     io::{self, Read, Seek, SeekFrom},
     os::{
@@ -17,6 +18,7 @@ use std::{
 };
 
 use agenthost_client::{Client, paths::Paths, v1::GetStatusRequest};
+use agenthost_server::LastStart;
 use anyhow::{Context, Result, bail};
 use rustix::io::{FdFlags, fcntl_setfd};
 use tonic::Status;
@@ -43,7 +45,9 @@ pub async fn start(client: &Client, paths: &Paths) -> Result<()> {
     let log_path = folder.join("host.log");
     let mut log = open_private(&log_path).with_context(unusable)?;
     let log_start = log.metadata()?.len();
-    let mut host = spawn(paths, &log_path, &log).context("Cannot run `agenthost serve`")?;
+    let last = LastStart::read(&paths.socket).filter(|last| last.state_dir() == folder);
+    let arguments = last.map(|last| last.arguments).unwrap_or_default();
+    let mut host = spawn(paths, &arguments, &log_path, &log).context("Cannot run `agenthost serve`")?;
     let deadline = Instant::now() + START_TIMEOUT;
     loop {
         let exit = host.try_wait()?;
@@ -51,7 +55,14 @@ pub async fn start(client: &Client, paths: &Paths) -> Result<()> {
             return Ok(());
         }
         if let Some(exit) = exit {
-            bail!("The host did not start ({exit}):\n{}", gained(&mut log, log_start, &log_path)?.trim_end());
+            let inherited = match arguments.is_empty() {
+                true => String::new(),
+                false => format!("\nIt had the last host's options, {arguments:?}. `agenthost serve` takes others."),
+            };
+            bail!(
+                "The host did not start ({exit}):\n{}{inherited}",
+                gained(&mut log, log_start, &log_path)?.trim_end()
+            );
         }
         if Instant::now() > deadline {
             bail!("The host (pid {}) does not answer after {START_TIMEOUT:?}. Its log is {log_path:?}.", host.id());
@@ -85,10 +96,10 @@ fn read_from(log: &mut File, start: u64) -> io::Result<String> {
     Ok(String::from_utf8_lossy(&text).into_owned())
 }
 
-fn spawn(paths: &Paths, log_path: &Path, log: &File) -> io::Result<Child> {
+fn spawn(paths: &Paths, arguments: &[OsString], log_path: &Path, log: &File) -> io::Result<Child> {
     let mut command = Command::new(env::current_exe()?);
     command.arg("serve").arg("--socket").arg(&paths.socket).arg("--state-dir").arg(&paths.state_dir);
-    command.arg("--log-file").arg(path::absolute(log_path)?);
+    command.args(arguments).arg("--log-file").arg(path::absolute(log_path)?);
     command.current_dir("/").stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?);
     if let Some(config) = env::var_os("AGENTHOST_CONFIG").filter(|config| !config.is_empty()) {
         command.env("AGENTHOST_CONFIG", path::absolute(config)?);

@@ -6,6 +6,7 @@ use agenthost_client::{
     Client, StatusExt,
     paths::{self, Paths},
 };
+use agenthost_server::LastStart;
 use anyhow::{Context, Result};
 use prost::Name;
 use tonic::Status;
@@ -38,7 +39,15 @@ pub struct Globals {
 
 impl Globals {
     pub fn paths(&self) -> io::Result<Paths> {
-        Paths::resolve(self.socket.as_deref(), self.state_dir.as_deref())
+        let mut paths = Paths::resolve(self.socket.as_deref(), self.state_dir.as_deref())?;
+        // A command inside a terminal is told only the socket.
+        if self.state_dir.is_none()
+            && variable("AGENTHOST_STATE_DIR").is_none()
+            && let Some(last) = LastStart::read(&paths.socket)
+        {
+            paths.state_dir = last.state_dir().into();
+        }
+        Ok(paths)
     }
 
     pub fn token_file(&self) -> Option<PathBuf> {

@@ -33,7 +33,7 @@ pub mod fuzzing {
 pub use self::{
     catalog::HookInstaller,
     error::Error,
-    recovery::{CHECK_PASSED, keep},
+    recovery::{CHECK_PASSED, LastStart, keep},
     rpc::{HostName, Origin, TcpOptions, spool_event},
     serve::{ServeError, ServeOptions, check, has_state, serve, stop_orphans},
     terminal::RESET_MODES,

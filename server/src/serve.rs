@@ -1,6 +1,7 @@
 //! Starts a host, as the only one on its socket and its state folder, and runs it until it stops.
 
 use std::{
+    ffi::OsString,
     fs::{self, File, Permissions, TryLockError},
     io,
     os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, PermissionsExt},
@@ -21,7 +22,7 @@ use crate::{
     files::create_private_folder,
     host::{Host, Paths},
     liveness,
-    recovery::{self, Ending, Keeper, Store, spool},
+    recovery::{self, Ending, Keeper, LastStart, Store, spool},
     rpc::{self, Spool, TcpOptions},
 };
 
@@ -46,6 +47,8 @@ pub struct ServeOptions {
     pub dashboard_dir: Option<PathBuf>,
     /// SIGTERM leaves every process to the next host, instead of ending it.
     pub keep_on_sigterm: bool,
+    /// What gives `agenthost serve` these options from any folder. See [`LastStart`].
+    pub arguments: Vec<OsString>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -135,6 +138,9 @@ async fn run(options: ServeOptions, config: Config, paths: Paths) -> Result<Arc<
         Keeper::attach(state_dir.clone(), bin.clone()).or_explain("reach the keeper in", &state_dir, NEWER_OR_OTHER)?;
     let host = Host::new(config, paths, keeper, store).or_explain("write to", &state_dir, OTHER_STATE)?;
     create_private_folder(&spool::folder(&socket)).ok();
+    if let Err(error) = LastStart::write(&socket, &state_dir, &options.arguments) {
+        tracing::warn!(%error, "could not note how this host was started, so start the next one by hand");
+    }
     let (adoption, spool) = (host.adopt(loaded, children), Spool::new(host.clone()));
     spool.replay().await;
     host.settle(adoption).await.or_explain("start", "threads", "Raise the process limit.")?;
@@ -175,6 +181,7 @@ pub fn has_state(state_dir: &Path) -> bool {
 /// Ends the terminals and processes that a host left behind, and returns how many there were.
 pub async fn stop_orphans(socket: &Path, state_dir: &Path, config: Option<&Path>) -> Result<usize, ServeError> {
     if !state_dir.join(STATE_LOCK).exists() {
+        LastStart::forget(socket);
         return Ok(0);
     }
     let _lock = lock(&state_dir.join(STATE_LOCK), state_dir, socket)?;
@@ -184,6 +191,8 @@ pub async fn stop_orphans(socket: &Path, state_dir: &Path, config: Option<&Path>
     let spare = config.spared_programs(&std::env::current_exe().unwrap_or_default());
     let ended =
         recovery::stop_keeper(state_dir, spare).await.or_explain("end what is kept in", state_dir, "Try again.")?;
+    LastStart::forget(socket);
+    rpc::forget_dashboard(state_dir);
     Ok(ended)
 }
 

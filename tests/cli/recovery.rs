@@ -136,3 +136,27 @@ fn resume_keeps_the_definition_and_goes_on_past_a_folder_that_is_gone() {
     user.run(&["resume", "--all"]).fails(1, &format!("{lost} was not resumed"));
     assert_eq!(user.echo()["definitionId"], "custom:mine");
 }
+
+#[test]
+fn a_command_that_knows_only_the_socket_starts_the_equal_of_the_host_that_crashed() {
+    let user = User::new();
+    user.write("mine.toml", "[limits]\nlaunches = 17\n");
+    let options = ["--config", "mine.toml", "--listen", "127.0.0.1:0", "--allow-origin", "http://localhost:5173"];
+    let socket = user.socket();
+    let place = ["serve", "--allow-host", "box", "--state-dir", "elsewhere", "--socket", socket.to_str().unwrap()];
+    let _host = user.start(&[&place[..], &options].concat());
+    eventually("the host serves", || user.run(&["status"]).code == Some(0));
+    let pid = user.json(&["get-or-create", "echo"])["binding"]["pid"].take();
+    crash(&user);
+
+    assert_eq!(user.json(&["get-or-create", "echo"])["binding"]["pid"], pid);
+    let status = user.json(&["status"]);
+    assert_eq!((&status["limits"]["launches"], status["listen"].is_string()), (&"17".into(), true));
+
+    crash(&user);
+    fs::remove_file(user.path("mine.toml")).unwrap();
+    user.run(&["get-or-create", "echo"]).fails(1, "the last host's options");
+    user.run(&["stop"]).fails(0, "held 1 terminals");
+    user.run(&["get-or-create", "echo"]).ok();
+    assert!(user.json(&["status"])["listen"].is_null());
+}

@@ -230,6 +230,13 @@ async fn a_sign_in_outlives_a_crash_but_not_a_stop() {
 
     host.run(&["stop"]).await;
     host.start_again().await;
+    let (address, code) = link(&host).await;
+    assert!(!admits(&address, &token).await);
+
+    let token = sign_in(&address, &code).await.unwrap();
+    host.crash().await;
+    host.run(&["stop"]).await;
+    host.start_again().await;
     assert!(!admits(&link(&host).await.0, &token).await);
 }
 

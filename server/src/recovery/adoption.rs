@@ -4,6 +4,7 @@ use std::{collections::HashMap, io, sync::Arc};
 
 use super::{
     Child, Label, Loaded, Tape, TapeReader,
+    handover::STOPPED,
     records::{Batch, Records, Stage, TerminalRecord},
 };
 use crate::{
@@ -45,7 +46,9 @@ impl Host {
             records;
         let host = host.get(&());
         let circumstances = Circumstances {
-            same_boot: host.is_none_or(|host| host.boot == liveness::boot_id()),
+            // A keeper that still holds something outranks a boot id, which one host may have been unable to read.
+            same_boot: host.is_none_or(|host| host.boot == liveness::boot_id())
+                || children.iter().any(|child| child.output.is_some()),
             handed_over: host.is_some_and(|host| host.handed_over) && !is_behind,
         };
         self.checkpoint.begin_adoption(host, is_behind);
@@ -68,18 +71,19 @@ impl Host {
             held.insert(child.name().to_owned(), child);
         }
         let mut child_of = |name: &str, root: Option<ProcessId>| match held.remove(name) {
-            Some(child) if circumstances.same_boot || child.output.is_some() => Some(child),
+            Some(child) if circumstances.same_boot => Some(child),
             _ => root.map(|root| Child::lost(name, circumstances.today(root))),
         };
 
         {
+            let keeps_ui_sessions = circumstances.same_boot && !self.paths.state_dir.join(STOPPED).exists();
             let state = &mut *self.lock();
             state.bindings.restore_ended(ending, resumable);
             let mut events = HashMap::<_, Vec<_>>::new();
             ui_event.into_iter().for_each(|((id, at), event)| events.entry(id).or_default().push((at, event)));
             for (id, record) in ui_session {
                 state.router.restore(id.clone(), record, events.remove(&id).unwrap_or_default());
-                match circumstances.same_boot {
+                match keeps_ui_sessions {
                     true => self.start_lingering(state, &id),
                     false => state.close_ui_session(&id),
                 }
@@ -180,6 +184,7 @@ impl Host {
         let state_dir = &self.paths.state_dir;
         let is_known = |name: &str| BackgroundId::new(name).is_ok_and(|id| self.lock().processes.get(&id).is_ok());
         Tape::names(state_dir).iter().filter(|name| !is_known(name)).for_each(|name| Tape::erase(state_dir, name));
+        std::fs::remove_file(state_dir.join(STOPPED)).ok();
         self.recovered.set(()).ok();
         // A caller must not see a process as running that ended while there was no host.
         self.ended_processes_settled().await;

@@ -7,10 +7,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Keeper, Label, spool};
+use super::{Keeper, Label, LastStart, spool};
 use crate::{
     bindings::RemovalReason,
     error::{Reason, Result},
+    files::write_atomically,
     host::{Host, all_closed},
     ids::TerminalId,
     liveness::{Census, ProgramPattern},
@@ -22,6 +23,9 @@ use crate::{
 const STOP_PATIENCE: Duration = Duration::from_secs(30);
 /// How long a prompt that is being typed gets to be confirmed, so that it need not end as unknown.
 const DELIVERY_PATIENCE: Duration = Duration::from_secs(3);
+
+/// Tells the next host that `stop` was run while there was none.
+pub(super) const STOPPED: &str = "stopped";
 
 /// What `serve --check` prints. Hosts of every version look for it before they restart into a program.
 pub const CHECK_PASSED: &str = "A host would start.";
@@ -53,6 +57,7 @@ impl Host {
         };
         tokio::time::timeout(STOP_PATIENCE, all_gone).await.ok();
         std::fs::remove_dir_all(spool::folder(&self.paths.socket)).ok();
+        LastStart::forget(&self.paths.socket);
         self.finish();
     }
 
@@ -78,6 +83,12 @@ impl Host {
 
     /// The new program reads the config first, so that a broken one stops nothing.
     pub async fn restart(&self, bin: Option<PathBuf>) -> Result<()> {
+        if self.keeper.is_out_of_reach().await {
+            return Err(Reason::RestartRefused.because(
+                "The host goes on as it was, because a new one could not reach its agents: the state folder has no \
+                 keeper.sock. It was deleted, or the disk was full. Close the terminals and run `agenthost stop`.",
+            ));
+        }
         let bin = bin.unwrap_or_else(|| self.paths.bin.clone());
         let mut check = Command::new(&bin);
         check.args(std::env::args_os().skip(1)).arg("--check").stdin(Stdio::null());
@@ -108,6 +119,7 @@ impl Host {
 /// The checkpoint is left to the next host, which finds their agents gone and keeps the resume records.
 pub async fn stop_keeper(state_dir: &Path, spare: Arc<[ProgramPattern]>) -> std::io::Result<usize> {
     let (keeper, children) = Keeper::attach(state_dir.to_owned(), std::env::current_exe()?)?;
+    write_atomically(&state_dir.join(STOPPED), b"", 0o600).ok();
     let census = Census::default();
     let end = async |child: &super::Child| {
         let mut disposal = match serde_json::from_slice(child.label()) {

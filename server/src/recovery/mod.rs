@@ -6,6 +6,7 @@ mod checkpoint;
 pub mod fuzzing;
 mod handover;
 mod keeper;
+mod last_start;
 mod records;
 pub mod spool;
 mod store;
@@ -19,6 +20,7 @@ pub use self::{
     checkpoint::{Checkpoint, Unsaved},
     handover::{CHECK_PASSED, Ending, stop_keeper},
     keeper::{Child, Exit, Keeper, Spawn, keep},
+    last_start::LastStart,
     store::{Loaded, Store},
     tape::{Tape, TapeReader},
 };

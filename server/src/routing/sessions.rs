@@ -9,7 +9,7 @@ use super::{Event, EventKind};
 use crate::{
     bindings::RemovalReason,
     error::{Error, Result},
-    host::{HEARTBEAT, Host, State, all_closed},
+    host::{HEARTBEAT, Host, Hosted, State, all_closed},
     ids::{BackgroundId, SessionKey, UiSessionId},
     time::within,
 };
@@ -68,8 +68,16 @@ impl Host {
     pub async fn close_ui_session(&self, id: &UiSessionId) -> Result<()> {
         let closing = {
             let mut state = self.lock();
+            let is_owned = |hosted: &Hosted| hosted.owner.as_ref() == Some(id);
+            // A session that was lost with a damaged checkpoint is still named by the terminals that it owned.
+            if state.router.session(id).is_err() {
+                let hosted = state.terminals.values().filter_map(|entry| entry.hosted());
+                for terminal in hosted.filter(|hosted| is_owned(hosted)).cloned().collect::<Vec<_>>() {
+                    state.close(&terminal.id, RemovalReason::TerminalDisposed);
+                }
+            }
             state.close_ui_session(id);
-            state.closing_where(|hosted| hosted.owner.as_ref() == Some(id))
+            state.closing_where(is_owned)
         };
         self.saved().await;
         all_closed(closing, Vec::new()).await

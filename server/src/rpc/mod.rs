@@ -46,7 +46,7 @@ use self::{
 pub use self::{
     spooled::{Spool, spool_event},
     tcp::TcpOptions,
-    web::{HostName, Origin, Page},
+    web::{HostName, Origin, Page, forget_dashboard},
 };
 use crate::{
     error::Error,
@@ -123,7 +123,7 @@ pub async fn run(
         () = async { finished().await; tokio::time::sleep(SHUTDOWN_GRACE).await } => Ok(()),
     };
     if host.lock().ending == Some(Ending::Stop) {
-        dashboard.forget();
+        forget_dashboard(&host.paths.state_dir);
     }
     outcome
 }

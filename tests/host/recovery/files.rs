@@ -84,6 +84,19 @@ async fn a_damaged_checkpoint_is_set_aside_and_what_lives_is_still_adopted() {
 }
 
 #[tokio::test]
+async fn closing_an_owner_that_was_lost_with_the_checkpoint_still_ends_its_agents() {
+    let mut host = Host::start().await;
+    let owner = open_ui_session(&host.client, "").await;
+    let (owned, _) = host.launch(GetOrCreateRequest { owner_ui_session_id: owner.clone(), ..keyed(&host, "a") }).await;
+    let (other, _) = host.launch(keyed(&host, "b")).await;
+    hand_over(&mut host).await;
+    host.write(CHECKPOINT, "damaged");
+    host.start_again().await;
+    ok(ui_sessions(&host.client).close_ui_session(CloseUiSessionRequest { ui_session_id: owner })).await;
+    assert_eq!((is_alive(owned.pid), is_alive(other.pid), host.list().await.len()), (false, true, 1));
+}
+
+#[tokio::test]
 async fn a_journal_that_was_cut_short_costs_only_its_end() {
     let mut host = Host::start().await;
     let (fake, _) = host.launch_fake().await;

@@ -95,3 +95,36 @@ async fn a_host_under_nohup_still_ignores_a_hang_up_after_a_restart() {
     signal(host.pid(), Signal::HUP);
     host.launch_fake().await;
 }
+
+#[tokio::test]
+async fn a_restart_is_refused_when_the_next_host_could_not_reach_the_keeper() {
+    let host = Host::with_config(PATIENT).await;
+    let (mut fake, _) = host.launch_fake().await;
+    fs::remove_file(host.path("state/keeper.sock")).unwrap();
+    assert_contains(try_restart(&host, "").await.unwrap_err().message(), "no keeper.sock");
+    assert_takes_prompts(&host, &mut fake).await;
+}
+
+#[tokio::test]
+async fn a_live_keeper_outranks_a_boot_id_that_differs() {
+    let mut host = Host::with_config(PATIENT).await;
+    let (mut fake, _) = host.launch_fake().await;
+    hand_over(&mut host).await;
+    edit_checkpoint(&host, "UPDATE records SET value = json_set(value, '$.boot', '/0') WHERE kind = 'host'");
+    host.start_again().await;
+    assert_takes_prompts(&host, &mut fake).await;
+}
+
+#[tokio::test]
+async fn a_stop_with_no_host_closes_the_ui_sessions_of_then_and_no_later_one() {
+    let mut host = Host::start().await;
+    let earlier = open_ui_session(&host.client, "").await;
+    host.crash().await;
+    host.run(&["stop"]).await;
+    host.start_again().await;
+    let later = open_ui_session(&host.client, "").await;
+    crash_and_start(&mut host).await;
+    listen(&host, &later, "").await;
+    let request = WatchUiSessionRequest { ui_session_id: earlier, ..Default::default() };
+    assert_eq!(ui_sessions(&host.client).watch_ui_session(request).await.unwrap_err().code(), Code::NotFound);
+}

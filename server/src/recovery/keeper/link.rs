@@ -54,7 +54,11 @@ impl Link {
         let mut command = Command::new(if bin.exists() { bin } else { Path::new("/proc/self/exe") });
         command.arg0(bin).arg("keeper").current_dir(state_dir).env_clear();
         // On a full disk there may be no socket, and the keeper then serves only this host.
-        let listener = listen(state_dir).map_or_else(|_| Stdio::null(), |listener| OwnedFd::from(listener).into());
+        let warn =
+            |error: &io::Error| tracing::error!(%error, "the keeper has no socket, so terminals end with this host");
+        let listener = listen(state_dir)
+            .inspect_err(warn)
+            .map_or_else(|_| Stdio::null(), |listener| OwnedFd::from(listener).into());
         command.stdin(OwnedFd::from(theirs)).stdout(listener).stderr(Stdio::null());
         in_own_session(&mut command, false).spawn()?;
         drop(command);

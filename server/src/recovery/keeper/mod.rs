@@ -105,6 +105,12 @@ impl Keeper {
         state_dir.join(protocol::SOCKET).exists()
     }
 
+    /// Whether it holds processes that no other host could take over.
+    pub async fn is_out_of_reach(&self) -> bool {
+        let custody = self.0.lock().await;
+        !custody.children.is_empty() && !Self::may_run_in(&custody.state_dir)
+    }
+
     /// Once the checkpoint has the exits that a keeper left behind.
     pub async fn forget_will(&self) {
         std::fs::remove_file(self.0.lock().await.state_dir.join(protocol::WILL)).ok();

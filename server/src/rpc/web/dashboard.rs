@@ -25,6 +25,8 @@ use crate::{
 };
 
 pub const CODE_LIFETIME: Duration = Duration::from_secs(300);
+const RECORD: &str = "dashboard.json";
+const REDIRECT: &str = "dashboard.html";
 const MAX_CODES: usize = 32;
 const SECRET_BYTES: usize = 32;
 
@@ -61,8 +63,8 @@ impl Dashboard {
     pub fn new(page: Page, state_dir: &Path) -> Self {
         let this = Self {
             page,
-            record_file: state_dir.join("dashboard.json"),
-            redirect_file: state_dir.join("dashboard.html"),
+            record_file: state_dir.join(RECORD),
+            redirect_file: state_dir.join(REDIRECT),
             state: Mutex::default(),
             bound: Notify::new(),
         };
@@ -71,7 +73,7 @@ impl Dashboard {
             && let Err(error) = this.listen(&mut this.state.lock(), record)
         {
             // Open tabs are sending the token to whatever has the port now.
-            this.forget();
+            forget_dashboard(state_dir);
             tracing::warn!(%error, "could not reopen the dashboard's port; run `agenthost dashboard` again");
         }
         this
@@ -127,11 +129,12 @@ impl Dashboard {
         let good = state.codes.redeem(code, Instant::now());
         state.record.as_ref().filter(|_| good).map(|record| record.token.clone())
     }
+}
 
-    /// The next host will not listen, and will not know the token.
-    pub fn forget(&self) {
-        fs::remove_file(&self.record_file).ok();
-        fs::remove_file(&self.redirect_file).ok();
+/// The next host will not listen, and will not know the token.
+pub fn forget_dashboard(state_dir: &Path) {
+    for name in [RECORD, REDIRECT] {
+        fs::remove_file(state_dir.join(name)).ok();
     }
 }
 

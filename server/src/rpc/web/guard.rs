@@ -11,6 +11,12 @@ const RESPONSE_HEADERS: &str = "grpc-status, grpc-message, grpc-status-details-b
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Origin(String);
 
+impl AsRef<str> for Origin {
+    fn as_ref(&self) -> &str {
+        &self.0
+    }
+}
+
 impl FromStr for Origin {
     type Err = &'static str;
 
@@ -29,6 +35,12 @@ impl FromStr for Origin {
 /// A DNS name of this machine.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct HostName(String);
+
+impl AsRef<str> for HostName {
+    fn as_ref(&self) -> &str {
+        &self.0
+    }
+}
 
 impl FromStr for HostName {
     type Err = &'static str;

@@ -16,7 +16,7 @@ use tonic::body::Body;
 use tower::{Layer, Service, ServiceExt};
 
 pub use self::{
-    dashboard::{CODE_LIFETIME, Dashboard},
+    dashboard::{CODE_LIFETIME, Dashboard, forget_dashboard},
     guard::{Guard, HostName, Origin},
     page::Page,
     scrape::Scrape,
