@@ -180,18 +180,21 @@ pub fn has_state(state_dir: &Path) -> bool {
 
 /// Ends the terminals and processes that a host left behind, and returns how many there were.
 pub async fn stop_orphans(socket: &Path, state_dir: &Path, config: Option<&Path>) -> Result<usize, ServeError> {
+    let last = LastStart::read(socket).filter(|last| last.state_dir() == state_dir);
+    let forget_last = || last.iter().for_each(|_| LastStart::forget(socket));
     if !state_dir.join(STATE_LOCK).exists() {
-        LastStart::forget(socket);
+        forget_last();
         return Ok(0);
     }
     let _lock = lock(&state_dir.join(STATE_LOCK), state_dir, socket)?;
     liveness::raise_open_file_limit();
     // A broken config must not stand between a person and stopping.
+    let config = last.as_ref().and_then(LastStart::config).or(config);
     let config = Config::load(config).or_else(|_| Config::parse("")).map_err(ServeError::Setup)?;
     let spare = config.spared_programs(&std::env::current_exe().unwrap_or_default());
     let ended =
         recovery::stop_keeper(state_dir, spare).await.or_explain("end what is kept in", state_dir, "Try again.")?;
-    LastStart::forget(socket);
+    forget_last();
     rpc::forget_dashboard(state_dir);
     Ok(ended)
 }

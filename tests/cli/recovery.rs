@@ -148,6 +148,7 @@ fn a_command_that_knows_only_the_socket_starts_the_equal_of_the_host_that_crashe
     eventually("the host serves", || user.run(&["status"]).code == Some(0));
     let pid = user.json(&["get-or-create", "echo"])["binding"]["pid"].take();
     crash(&user);
+    user.run(&["stop", "--state-dir", "another", "--socket", socket.to_str().unwrap()]).fails(0, "No host runs");
 
     assert_eq!(user.json(&["get-or-create", "echo"])["binding"]["pid"], pid);
     let status = user.json(&["status"]);

@@ -41,6 +41,10 @@ impl LastStart {
         Path::new(&self.state_dir)
     }
 
+    pub(crate) fn config(&self) -> Option<&Path> {
+        self.arguments.iter().skip_while(|word| *word != "--config").nth(1).map(Path::new)
+    }
+
     pub(crate) fn write(socket: &Path, state_dir: &Path, arguments: &[OsString]) -> io::Result<()> {
         let record = Self { format: FORMAT, state_dir: state_dir.into(), arguments: arguments.into() };
         refresh(&file(socket), &serde_json::to_vec(&record)?, 0o600)
@@ -59,10 +63,10 @@ mod tests {
     fn format_1_is_read_and_a_newer_one_or_a_link_is_not() {
         let folder = tempfile::tempdir().unwrap();
         let (socket, linked) = (folder.path().join("a"), folder.path().join("b"));
-        let stored = r#"{"format":1,"state_dir":{"Unix":[47,115]},"arguments":[{"Unix":[45,120]}]}"#;
+        let stored = r#"{"format":1,"state_dir":{"Unix":[47,115]},"arguments":[{"Unix":[45,45,99,111,110,102,105,103]},{"Unix":[47,99]}]}"#;
         fs::write(file(&socket), stored).unwrap();
         let record = LastStart::read(&socket).unwrap();
-        assert_eq!((record.state_dir(), &record.arguments[..]), (Path::new("/s"), &["-x".into()][..]));
+        assert_eq!((record.state_dir(), record.config()), (Path::new("/s"), Some(Path::new("/c"))));
         std::os::unix::fs::symlink(file(&socket), file(&linked)).unwrap();
         assert!(LastStart::read(&linked).is_none());
         fs::write(file(&socket), stored.replace(":1,", ":2,")).unwrap();
