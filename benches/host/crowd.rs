@@ -93,7 +93,7 @@ enum Beside {
 /// From sending a key to hearing its echo.
 async fn echo(host: &Host, tmux: Option<&Tmux>, when: &str, beside: Beside, most: f64) -> Result<()> {
     let terminal = host.open("exec cat").await?;
-    let request = StreamOutputRequest { terminal_id: terminal.terminal_id.clone(), offset: 0 };
+    let request = StreamOutputRequest { terminal_id: terminal.terminal_id.clone(), ..Default::default() };
     let mut output = host.client.terminals().stream_output(request).await?.into_inner();
     output.message().await?;
     until_quiet(&[host.pid()], Duration::from_secs(1)).await?;

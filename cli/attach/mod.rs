@@ -123,7 +123,7 @@ struct Link<'a> {
 
 impl Link<'_> {
     async fn open(self, offset: u64) -> Result<Streaming<StreamOutputResponse>, Status> {
-        let request = StreamOutputRequest { terminal_id: self.terminal_id.to_owned(), offset };
+        let request = StreamOutputRequest { terminal_id: self.terminal_id.to_owned(), offset, scrollback_once: true };
         retry(|| async {
             self.resize().await;
             self.client.terminals().stream_output(request.clone()).await

@@ -99,7 +99,8 @@ async fn streams_and_waits_count_as_calls_and_leave_room_for_hooks() {
 #[tokio::test]
 async fn a_viewer_over_the_limit_is_refused_alone_or_among_others_until_one_leaves() {
     let host = Host::with_config("[limits]\nviewers = 1").await;
-    let request = StreamOutputRequest { terminal_id: host.open_terminal("read line").await.terminal_id, offset: 0 };
+    let request =
+        StreamOutputRequest { terminal_id: host.open_terminal("read line").await.terminal_id, ..Default::default() };
     let first = ok(host.terminals().stream_output(request.clone())).await;
     assert_limit(host.terminals().stream_output(request.clone()).await, "viewers");
     let several = StreamOutputsRequest { terminals: vec![request.clone()] };

@@ -14,7 +14,12 @@ impl Viewer {
     /// On a connection of its own, as another program would have.
     async fn open(host: &Host, terminal: &str, offset: u64) -> Self {
         let mut terminals = agenthost_client::Client::unix(host.socket()).terminals();
-        let stream = ok(terminals.stream_output(StreamOutputRequest { terminal_id: terminal.into(), offset })).await;
+        let stream = ok(terminals.stream_output(StreamOutputRequest {
+            terminal_id: terminal.into(),
+            offset,
+            ..Default::default()
+        }))
+        .await;
         Self { stream, offset, redraws: 0 }
     }
 
@@ -115,6 +120,20 @@ async fn a_resize_redraws_each_viewer_at_the_new_size() {
 }
 
 #[tokio::test]
+async fn a_viewer_can_ask_for_the_scrollback_in_its_first_redraw_only() {
+    let (host, mut fake) = start().await;
+    show(&host, &mut fake, &format!("long gone{}the end", "\r\n".repeat(100))).await;
+    for (scrollback_once, cols) in [(true, 50), (false, 60)] {
+        let terminal_id = fake.terminal.clone();
+        let request = StreamOutputRequest { terminal_id: terminal_id.clone(), offset: 0, scrollback_once };
+        let mut viewer = Viewer { stream: ok(host.terminals().stream_output(request)).await, offset: 0, redraws: 0 };
+        assert_contains(&viewer.until("the end").await, "long gone");
+        ok(host.terminals().resize_terminal(ResizeTerminalRequest { terminal_id, cols, rows: 7 })).await;
+        assert_eq!(viewer.until("the end").await.contains("long gone"), !scrollback_once);
+    }
+}
+
+#[tokio::test]
 async fn a_viewer_that_does_not_read_never_stalls_the_program_and_then_gets_a_redraw() {
     // More than the host's backlog and the connection's window together.
     const FLOOD: usize = 8 << 20;
@@ -180,7 +199,7 @@ async fn an_unknown_or_external_terminal_cannot_be_viewed() {
     for (terminal, code, reason) in
         [("nowhere", Code::NotFound, "TERMINAL_NOT_FOUND"), ("pane", Code::FailedPrecondition, "EXTERNAL_TERMINAL")]
     {
-        let request = StreamOutputRequest { terminal_id: terminal.into(), offset: 0 };
+        let request = StreamOutputRequest { terminal_id: terminal.into(), ..Default::default() };
         refused(host.terminals().stream_output(request).await, code, reason);
     }
 }

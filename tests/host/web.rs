@@ -253,7 +253,11 @@ async fn the_token_is_dropped_when_another_program_took_the_port_after_a_crash()
 }
 
 fn outputs(terminals: &[(&str, u64)]) -> StreamOutputsRequest {
-    let wanted = |&(terminal, offset): &(&str, u64)| StreamOutputRequest { terminal_id: terminal.into(), offset };
+    let wanted = |&(terminal, offset): &(&str, u64)| StreamOutputRequest {
+        terminal_id: terminal.into(),
+        offset,
+        ..Default::default()
+    };
     StreamOutputsRequest { terminals: terminals.iter().map(wanted).collect() }
 }
 

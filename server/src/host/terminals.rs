@@ -155,13 +155,18 @@ impl Host {
         hosted.wait_open().await
     }
 
-    pub async fn view_output(&self, id: &TerminalId, offset: u64) -> Result<impl Stream<Item = Chunk> + use<>> {
+    pub async fn view_output(
+        &self,
+        id: &TerminalId,
+        offset: u64,
+        scrollback_once: bool,
+    ) -> Result<impl Stream<Item = Chunk> + use<>> {
         let share = self.viewers.take()?;
-        let viewing = (self.viewer(id, offset).await?, share);
+        let viewing = (self.viewer(id, offset, scrollback_once).await?, share);
         Ok(stream::unfold(viewing, async |mut viewing| Some((viewing.0.next().await?, viewing))))
     }
 
-    async fn viewer(&self, id: &TerminalId, offset: u64) -> Result<Viewer> {
+    async fn viewer(&self, id: &TerminalId, offset: u64, scrollback_once: bool) -> Result<Viewer> {
         let hosted = {
             let state = self.lock();
             if let Some(chunks) = state.final_outputs.peek(id) {
@@ -169,7 +174,7 @@ impl Host {
             }
             state.closing.get(id).cloned().map_or_else(|| state.hosted(id), Ok)?
         };
-        Ok(Viewer::new(hosted.wait_open().await?, offset))
+        Ok(Viewer::new(hosted.wait_open().await?, offset, scrollback_once))
     }
 
     /// Returns whether it was open or closing.

@@ -36,7 +36,11 @@ pub fn merged(
 }
 
 async fn events(host: Arc<Host>, wanted: pb::StreamOutputRequest) -> impl Stream<Item = Event> {
-    match async { host.view_output(&TerminalId::new(&wanted.terminal_id)?, wanted.offset).await }.await {
+    match async {
+        host.view_output(&TerminalId::new(&wanted.terminal_id)?, wanted.offset, wanted.scrollback_once).await
+    }
+    .await
+    {
         Ok(chunks) => chunks.map(|chunk| Event::Output(output(chunk))).left_stream(),
         Err(error) => stream::iter([Event::Refused(refusal(error))]).right_stream(),
     }

@@ -87,7 +87,10 @@ impl TerminalService for Api {
 
     async fn stream_output(&self, request: Request<pb::StreamOutputRequest>) -> Reply<Self::StreamOutputStream> {
         let request = request.into_inner();
-        let chunks = self.host.view_output(&TerminalId::new(&request.terminal_id)?, request.offset).await?;
+        let chunks = self
+            .host
+            .view_output(&TerminalId::new(&request.terminal_id)?, request.offset, request.scrollback_once)
+            .await?;
         self.stream(chunks.map(output))
     }
 

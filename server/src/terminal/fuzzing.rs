@@ -28,7 +28,7 @@ pub fn screen(input: &[u8]) {
     assert!(!text.contains('\x1b'), "an escape got into plain text");
 
     let mut viewer = Screen::new(whole.size(), 8);
-    assert_eq!(viewer.feed(whole.redraw().as_bytes()).answers, "", "a redraw holds a query");
+    assert_eq!(viewer.feed(whole.redraw(usize::MAX).as_bytes()).answers, "", "a redraw holds a query");
     assert_eq!(viewer.marks().commands_ended, 0, "a redraw holds a marker");
     assert_eq!(viewer.marks().bracketed_paste, view.bracketed_paste, "a redraw lost the paste mode");
 }

@@ -63,25 +63,27 @@ pub struct Viewer {
     /// `None` once all that is left to send is in `ready`.
     source: Option<(Arc<Terminal>, watch::Receiver<Activity>)>,
     offset: u64,
+    scrollback_once: bool,
     ready: VecDeque<Chunk>,
 }
 
 impl Viewer {
-    pub fn new(terminal: Arc<Terminal>, offset: u64) -> Self {
+    pub fn new(terminal: Arc<Terminal>, offset: u64, scrollback_once: bool) -> Self {
         let activity = terminal.activity();
-        Self { source: Some((terminal, activity)), offset, ready: VecDeque::new() }
+        Self { source: Some((terminal, activity)), offset, scrollback_once, ready: VecDeque::new() }
     }
 
     /// Plays what [`Terminal::final_output`] kept.
     pub fn replaying(chunks: Vec<Chunk>) -> Self {
-        Self { source: None, offset: 0, ready: chunks.into() }
+        Self { source: None, offset: 0, scrollback_once: false, ready: chunks.into() }
     }
 
     pub async fn next(&mut self) -> Option<Chunk> {
         while self.ready.is_empty() {
             let (terminal, activity) = self.source.as_mut()?;
             let exit = activity.borrow_and_update().exit;
-            self.ready = terminal.output_since(self.offset).into();
+            let scrollback_lines = if self.scrollback_once && self.offset != 0 { 0 } else { usize::MAX };
+            self.ready = terminal.output_since(self.offset, scrollback_lines).into();
             match (self.ready.back(), exit) {
                 (Some(last), _) => self.offset = last.offset,
                 (None, Some(exit)) => {
@@ -96,14 +98,14 @@ impl Viewer {
 }
 
 impl Terminal {
-    fn output_since(&self, offset: u64) -> Vec<Chunk> {
+    fn output_since(&self, offset: u64, scrollback_lines: usize) -> Vec<Chunk> {
         let mut output = self.output.lock();
         let size = output.screen.size();
         match output.backlog.since(offset) {
             Some(data) if data.is_empty() => Vec::new(),
             Some(data) => vec![Chunk { offset: offset + data.len() as u64, data, redraw: false, exit: None, size }],
             None => {
-                let redraw = output.screen.redraw();
+                let redraw = output.screen.redraw(scrollback_lines);
                 let parts = redraw.as_bytes().chunks(CHUNK_BYTES);
                 let last = parts.len() - 1;
                 let chunk = |(index, data): (usize, &[u8])| {
@@ -121,7 +123,7 @@ impl Terminal {
 
     /// What a viewer that comes after the end should get.
     pub fn final_output(&self, exit: Exit) -> Vec<Chunk> {
-        let mut chunks = self.output_since(0);
+        let mut chunks = self.output_since(0, usize::MAX);
         chunks.push(self.exit_chunk(chunks.last().map_or(0, |last| last.offset), exit));
         chunks
     }

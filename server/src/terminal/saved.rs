@@ -26,7 +26,7 @@ impl Terminal {
         let screen = &mut self.output.lock().screen;
         SavedScreen {
             size: screen.size(),
-            redraw: screen.redraw_with(scrollback_lines),
+            redraw: screen.redraw(scrollback_lines),
             launch_status: screen.marks().launch_status,
             has_draft,
         }

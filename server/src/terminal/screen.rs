@@ -121,19 +121,15 @@ impl Screen {
     }
 
     /// Output that brings a viewer of the same size to this state, from any other.
-    pub fn redraw(&mut self) -> String {
-        self.redraw_with(usize::MAX)
+    pub fn redraw(&mut self, scrollback_lines: usize) -> String {
+        self.display.read(|display| display.redraw(scrollback_lines))
     }
 
-    /// Takes over from an earlier host's [`Self::redraw_with`].
+    /// Takes over from an earlier host's [`Self::redraw`].
     pub fn restore(&mut self, redraw: &str, launch_status: Option<i32>, title_in_doubt: bool) {
         self.feed(redraw.as_bytes());
         self.display.marks = Marks { launch_status, shim_ran: true, ..Marks::default() };
         self.display.title_in_doubt = title_in_doubt;
-    }
-
-    pub fn redraw_with(&mut self, scrollback_lines: usize) -> String {
-        self.display.read(|display| display.redraw(scrollback_lines))
     }
 }
 
@@ -308,7 +304,7 @@ mod tests {
         let mut original =
             showing("1\r\n2\r\n3\r\n4\r\n5\x1b]0;hi\x07\x1b[?1049h\x1b[?2004h\x1b[?1002h\x1b[Halt\x1b[2;4H");
         let mut viewer = showing("");
-        viewer.feed(original.redraw().as_bytes());
+        viewer.feed(original.redraw(usize::MAX).as_bytes());
         for more in ["x\x1b[?1002$p", "\x1b[?1049l!"] {
             assert_eq!(viewer.feed(more.as_bytes()).answers, original.feed(more.as_bytes()).answers);
             assert_eq!(viewer.view(9).text, original.view(9).text);
@@ -319,14 +315,14 @@ mod tests {
 
     #[test]
     fn a_redraw_places_the_cursor_by_a_sequence_that_every_terminal_knows() {
-        let redraw = showing("\x1b]133;A\x07one\r\n> \x1b]133;B\x07").redraw();
+        let redraw = showing("\x1b]133;A\x07one\r\n> \x1b]133;B\x07").redraw(usize::MAX);
         assert!(redraw.contains("\x1b[2;3H"), "{redraw:?}");
         assert!(!redraw.contains("\x1bP") && !redraw.contains(|c| ('\u{80}'..='\u{9f}').contains(&c)), "{redraw:?}");
     }
 
     #[test]
     fn a_redraw_spells_colours_with_semicolons_on_the_screen_and_above_it() {
-        let redraw = showing(&"\x1b[38;2;1;200;3;48;5;99ma:b\x1b[m\r\n".repeat(3)).redraw();
+        let redraw = showing(&"\x1b[38;2;1;200;3;48;5;99ma:b\x1b[m\r\n".repeat(3)).redraw(usize::MAX);
         assert_eq!((redraw.matches("38;2;1;200;3").count(), redraw.matches("48;5;99").count()), (3, 3), "{redraw:?}");
         assert_eq!(redraw.matches("a:b").count(), 3);
     }

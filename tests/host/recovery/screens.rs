@@ -14,7 +14,7 @@ async fn assert_is_full_screen(host: &Host, fake: &mut Fake) {
     host.until_screen(&fake.terminal, "drawn").await;
     let screen = read_screen(host, &fake.terminal).await;
     assert_eq!((&*screen.text, &*screen.title), ("\n\n\n\n  drawn", "my title"));
-    let request = StreamOutputRequest { terminal_id: fake.terminal.clone(), offset: 0 };
+    let request = StreamOutputRequest { terminal_id: fake.terminal.clone(), ..Default::default() };
     let redraw = ok(host.terminals().stream_output(request)).await.message().await.unwrap().unwrap();
     assert_contains(&String::from_utf8_lossy(&redraw.data), "\x1b[?1002h");
     prompt(host, &fake.terminal, "pasted").await;
