@@ -148,6 +148,11 @@ class TestOneLaunch:
         assert shape.format(tag) in assert_answered(agent, agent.ask(shape.format(tag)), tag)
         assert not (agent.host.sandbox.project / tag).exists()
 
+    def test_a_word_that_quits_the_agent_stays_text(self, agent: Conversation) -> None:
+        turn = agent.ask("exit")
+        assert status(turn) == "COMPLETED", turn
+        assert "MOCK-" in turn.reply
+
     def test_an_approved_tool_runs_and_shows_as_working_meanwhile(self, agent: Conversation) -> None:
         watch = agent.host.watch()
         turn = start_tool(agent, "MOCK_TOOL=3")

@@ -66,6 +66,18 @@ impl Activity {
         }
         let other_turn = hook.turn.is_some() && hook.turn != self.turn;
         let of_ended_turn = self.after_turn && hook.turn.is_some() && !other_turn;
+        // A prompt that joins a turn has that turn's id. So the open turn ended unseen, as on Esc and a quick Enter.
+        let awaits_subagent = !self.subagents.is_empty() && self.held_stop.is_none();
+        if hook.signal == Signal::Submitted
+            && other_turn
+            && self.turn.is_some()
+            && !self.state.is_between_turns()
+            && !self.after_turn
+            && !awaits_subagent
+        {
+            let end = self.held_stop.take().unwrap_or_else(interrupted);
+            self.end_turn(end, effects);
+        }
         let begins_turn = self.after_turn && other_turn;
         match hook.signal {
             Signal::Attached | Signal::Cleared => self.begin_conversation(effects),
@@ -77,7 +89,9 @@ impl Activity {
                 self.work();
             }
             _ if other_turn && hook.turn == self.earlier_turn => return Some("its turn has ended"),
-            Signal::ToolFinished | Signal::Answered if self.after_turn && self.question.is_none() => {
+            Signal::ToolFinished | Signal::Answered
+                if (self.after_turn || self.held_stop.is_some()) && self.question.is_none() =>
+            {
                 return Some("its turn has ended");
             }
             Signal::ToolStarted | Signal::ToolFinished if self.asks_about_another_tool(hook) => {

@@ -177,6 +177,10 @@ pub struct Input {
     pub command_prefixes: String,
     /// Put before such a prompt, so that it stays text.
     pub guard: String,
+    /// Prompts that would end the agent as they stand.
+    pub quit_words: Vec<String>,
+    /// Outside a paste, LF starts a new line and sends nothing.
+    pub takes_line_feeds: bool,
     /// Put after a prompt, so that its last word opens no completion menu.
     pub pad: String,
     /// From the paste showing on screen to Enter. Zero sends Enter at once.
@@ -195,6 +199,8 @@ impl Default for Input {
             interrupt: keys(&[ESCAPE]),
             command_prefixes: "/!".into(),
             guard: " ".into(),
+            quit_words: ["exit", "quit", ":q", ":q!", ":wq", ":wq!"].map(String::from).into(),
+            takes_line_feeds: false,
             pad: String::new(),
             enter_delay: Duration::ZERO,
             submit_timeout: Duration::from_secs(15),

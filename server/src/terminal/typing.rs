@@ -44,8 +44,8 @@ pub struct Typing {
     after_enter: usize,
     /// It is a command or the rest of an answer, so no hook will confirm it.
     unconfirmable: bool,
-    /// It has several lines, and Ctrl-U may erase only one.
-    multiline: bool,
+    /// It may have several lines, or text behind the cursor.
+    outlasts_ctrl_u: bool,
     /// An answer has had keys but no Enter.
     mid_answer: bool,
     in_paste: bool,
@@ -83,6 +83,7 @@ impl Typing {
     /// The box holds text of a length that the host cannot know.
     pub fn assume_draft(&mut self) {
         (self.typed.draft, self.after_enter, self.unconfirmable) = (usize::MAX / 2, usize::MAX / 2, false);
+        self.outlasts_ctrl_u = false;
     }
 
     fn press(&mut self, key: Key, now: Instant) {
@@ -106,11 +107,11 @@ impl Typing {
         match key {
             Key::Text(first) if typed.draft == 0 => {
                 self.unconfirmable = continues_answer || matches!(first, '/' | '!');
-                self.multiline = false;
+                self.outlasts_ctrl_u = false;
                 (typed.draft, self.after_enter) = (1, 1);
             }
             Key::Text(next) => {
-                self.multiline |= next == '\n';
+                self.outlasts_ctrl_u |= next == '\n';
                 (typed.draft, self.after_enter) = (typed.draft + 1, self.after_enter + 1);
             }
             Key::Recall => self.assume_draft(),
@@ -118,10 +119,12 @@ impl Typing {
                 (typed.draft, self.after_enter) = (typed.draft.saturating_sub(1), self.after_enter.saturating_sub(1));
             }
             Key::Enter if self.unconfirmable => self.clear(),
-            Key::Enter => self.after_enter = 0,
-            Key::CtrlU if self.multiline => {}
+            // After a backslash it starts a new line.
+            Key::Enter => (self.after_enter, self.outlasts_ctrl_u) = (0, typed.draft > 0),
+            Key::Other => self.outlasts_ctrl_u = typed.draft > 0,
+            Key::CtrlU if self.outlasts_ctrl_u => {}
             Key::CtrlC | Key::CtrlU => self.clear(),
-            Key::Escape | Key::CtrlZ | Key::Other | Key::Report => {}
+            Key::Escape | Key::CtrlZ | Key::Report => {}
         }
     }
 }
@@ -152,7 +155,8 @@ fn plain_key(key: char) -> Key {
         '\x03' => Key::CtrlC,
         '\x15' => Key::CtrlU,
         '\x1a' => Key::CtrlZ,
-        '\x10' | '\x19' => Key::Recall,
+        // Ctrl-G opens an editor, and Ctrl-V pastes an image.
+        '\x07' | '\x10' | '\x16' | '\x19' => Key::Recall,
         _ if key.is_control() => Key::Other,
         _ => Key::Text(key),
     }
@@ -202,6 +206,9 @@ mod tests {
             ("hi\x1b[99;5u", false),
             ("two\x1b\rlines\x15", true),
             ("two\x1b\rlines\x03", false),
+            ("two\\\rlines\x15", true),
+            ("left\x1b[D\x15", true),
+            ("\x16", true),
             ("/help\r", false),
             ("\x1b[I\x1b[<0;3;4M\x1b[M !!\x1b[C\x1b\r\x7f", false),
             ("\x1b[A\x7f", true),

@@ -7,7 +7,7 @@ use crate::{
     bindings::{AgentState, Bound},
     catalog::Dialog,
     error::{Error, Reason, Result},
-    host::Host,
+    host::{Entry, Host},
     ids::TerminalId,
     terminal::Terminal,
     time::{Pulse, within},
@@ -47,7 +47,7 @@ impl Host {
             return terminal.press(CTRL_C);
         };
         if let Some(active) = &mut self.lock().entry_mut(id)?.lane.active {
-            active.cancelled |= active.phase == Phase::Running;
+            active.cancelled |= matches!(active.phase, Phase::Running | Phase::Command);
         }
         self.press_interrupt(&bound, &terminal).await
     }
@@ -59,13 +59,19 @@ impl Host {
             let binding = self.lock().binding(&bound.binding.terminal);
             binding.is_ok_and(|now| !now.state.is_between_turns() && now.turns_finished == bound.binding.turns_finished)
         };
-        let steps = &self.catalog.agent(&bound.binding.agent)?.spec.input.interrupt;
+        let input = &self.catalog.agent(&bound.binding.agent)?.spec.input;
+        // A command fires no hook, so only the screen tells that it runs or has opened a menu.
+        let in_command = || {
+            let is_command = |entry: &Entry| entry.lane.active.as_ref().is_some_and(|it| it.phase == Phase::Command);
+            let is_active = self.lock().entry(&bound.binding.terminal).is_ok_and(is_command);
+            is_active && !input.ready.may_hold(&terminal.view(0))
+        };
         let (last_key_at, in_state) =
             (terminal.typing.lock().typed.last_interrupt_at, bound.binding.state_since.elapsed());
         if let Some(at) = last_key_at.filter(|at| in_state.is_ok_and(|in_state| at.elapsed() < in_state)) {
             tokio::time::sleep_until((at + INTERRUPT_GAP).into()).await;
         }
-        press_steps(terminal, steps, "", Terminal::press, in_same_turn).await
+        press_steps(terminal, &input.interrupt, "", Terminal::press, || in_same_turn() || in_command()).await
     }
 
     pub async fn respond(self: &Arc<Self>, id: &TerminalId, question_id: &str, response: Response) -> Result<()> {

@@ -75,6 +75,8 @@ pub struct Lane {
     pub(super) leftover: Option<Leftover>,
     /// The question that Respond has pressed keys for.
     pub(super) answered: Option<String>,
+    /// The latest prompt that ended unconfirmed, and that the agent may yet take.
+    unconfirmed: Option<Arc<Prompt>>,
     /// A task is delivering its prompts.
     pub(super) driven: bool,
 }
@@ -156,12 +158,18 @@ impl Lane {
         match (effect, &mut self.active) {
             (Effect::Submitted(text), active) => {
                 self.leftover = None;
-                if let Some(active) = active
+                let is_earlier_prompt = |text: &String| {
+                    self.unconfirmed.as_ref().is_some_and(|earlier| earlier.is_wholly_in(text))
+                        && active.as_ref().is_some_and(|active| !active.pending.prompt.is_wholly_in(text))
+                };
+                if text.as_ref().is_some_and(is_earlier_prompt) {
+                    self.unconfirmed = None;
+                } else if let Some(active) = active
                     && (active.phase == Phase::Command
                         || matches!(active.phase, Phase::Unconfirmed | Phase::InDoubt)
                             && text.as_ref().is_none_or(|text| active.pending.prompt.resembles(text)))
                 {
-                    active.phase = Phase::Running;
+                    (active.phase, self.unconfirmed) = (Phase::Running, None);
                 }
             }
             (Effect::TurnEnded(end), Some(active)) if matches!(active.phase, Phase::Running | Phase::Command) => {
@@ -218,6 +226,9 @@ impl Lane {
 
     pub(super) fn end_active(&mut self, end: &TurnEnd, ledger: &mut Ledger) {
         if let Some(active) = self.active.take() {
+            if matches!(active.phase, Phase::Unconfirmed | Phase::InDoubt) {
+                self.unconfirmed = Some(active.pending.prompt.clone());
+            }
             ledger.end(&active.pending.turn, end.status, end.reply.as_deref().unwrap_or_default(), &end.detail);
         }
     }

@@ -36,12 +36,19 @@ impl Prompt {
         self.text.trim_start_matches(is_blank).starts_with(|first| input.command_prefixes.contains(first))
     }
 
+    fn is_quit_word(&self, input: &Input) -> bool {
+        input.quit_words.iter().any(|word| word.eq_ignore_ascii_case(self.text.trim()))
+    }
+
     pub fn is_command(&self, input: &Input) -> bool {
-        self.as_command && self.looks_like_command(input)
+        self.as_command && (self.looks_like_command(input) || self.is_quit_word(input))
     }
 
     /// The text to put in the input box.
     pub fn for_box(&self, input: &Input) -> String {
+        if self.is_quit_word(input) && !self.as_command {
+            return format!("{}.{}", self.text.trim(), input.pad);
+        }
         let needs_guard = self.looks_like_command(input) && !self.as_command && !self.text.starts_with(&input.guard);
         let guard = if needs_guard { input.guard.as_str() } else { "" };
         // Some agents run a bare command only from the completion menu, which the pad would close.
@@ -52,6 +59,12 @@ impl Prompt {
     /// Agents trim, wrap and extend what they were given, so equality is too much to ask.
     pub fn resembles(&self, theirs: &str) -> bool {
         letters(theirs).take(SEARCHED_CHARS).collect::<String>().contains(&self.gist)
+    }
+
+    /// Tells apart prompts that begin alike, where the agent has kept all of the text.
+    pub fn is_wholly_in(&self, theirs: &str) -> bool {
+        let ours: String = letters(&self.text).take(SEARCHED_CHARS / 2).collect();
+        letters(theirs).take(SEARCHED_CHARS).collect::<String>().contains(&ours)
     }
 }
 
@@ -115,6 +128,15 @@ mod tests {
     fn blanks_before_a_slash_do_not_get_it_past_the_guard() {
         let input = Input { guard: "\\".into(), ..Input::default() };
         assert_eq!(Prompt::new(" \u{200b}/clear", false).for_box(&input), "\\ \u{200b}/clear");
+    }
+
+    #[test]
+    fn a_word_that_would_quit_gets_a_full_stop_unless_a_command_was_asked_for() {
+        for (text, as_command, expected) in
+            [("Exit\n", false, "Exit."), ("exit", true, "exit"), ("exit 1", false, "exit 1")]
+        {
+            assert_eq!(Prompt::new(text, as_command).for_box(&Input::default()), expected);
+        }
     }
 
     #[test]

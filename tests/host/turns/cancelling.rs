@@ -117,3 +117,16 @@ async fn interrupt_is_ctrl_c_where_there_is_no_agent() {
     host.press_interrupt(&terminal.terminal_id).await;
     until_gone(job.pid).await;
 }
+
+#[tokio::test]
+async fn cancelling_a_command_closes_the_menu_that_it_opened() {
+    let (host, mut fake) = start(SCREEN_RULES).await;
+    let turn = host.try_prompt(PromptRequest { as_command: true, ..prompt(&fake.terminal, "/x") }).await.unwrap();
+    fake.draw(&host, "idle", "> /x").await;
+    fake.read_prompt().await;
+    fake.draw(&host, "idle", "Menu").await;
+    let _cancel = host.cancel(&turn);
+    assert_eq!(fake.read_keys(ESC).await, ESC);
+    fake.draw(&host, "idle", ">").await;
+    assert_eq!(host.settled(&turn).await.status(), TurnStatus::Interrupted);
+}

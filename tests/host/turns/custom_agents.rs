@@ -66,3 +66,19 @@ async fn an_agent_without_paste_mode_gets_plain_keys_and_needs_only_event_names(
     }
     assert_eq!(outcome(&host.settled(&turn).await), (TurnStatus::Completed, ""));
 }
+
+#[tokio::test]
+async fn an_agent_without_paste_mode_gets_several_lines_only_if_it_is_known_to_take_them() {
+    for takes in [false, true] {
+        let host = Host::with_config(&format!("input.takes_line_feeds = {takes}")).await;
+        let (mut fake, _) = host.launch_fake().await;
+        fake.raw_mode().await;
+        let turn = host.send_prompt(&fake.terminal, "explain\n!rm x").await;
+        if takes {
+            assert_eq!(fake.read_until("\r").await, "explain\n!rm x\r");
+        } else {
+            assert_turn(&host.settled(&turn).await, TurnStatus::NotDelivered, "takes_line_feeds");
+            fake.assert_no_keys().await;
+        }
+    }
+}

@@ -249,3 +249,17 @@ async fn a_transcript_written_after_the_stop_gives_this_turns_reply_and_never_th
         assert_eq!(outcome(&host.settled(&turn).await), (TurnStatus::Completed, reply));
     }
 }
+
+#[tokio::test]
+async fn a_late_confirmation_of_one_prompt_is_not_taken_for_the_next_that_begins_alike() {
+    let (host, mut fake) = start(r#"input.submit_timeout = "4s""#).await;
+    let [first, second] = ["one", "two"].map(|part| format!("{} {part}, and report", "Follow the rules. ".repeat(5)));
+    let given_up = host.send_prompt(&fake.terminal, &first).await;
+    fake.read_prompt().await;
+    assert_eq!(host.settled(&given_up).await.status(), TurnStatus::NotDelivered);
+    let turn = host.send_prompt(&fake.terminal, &second).await;
+    fake.read_until(&format!("{second}{PASTE_END}")).await;
+    fake.confirm(&first).await;
+    fake.stop("the first one's").await;
+    assert_eq!(host.settled(&turn).await.status(), TurnStatus::NotDelivered);
+}

@@ -95,6 +95,7 @@ async fn a_turn_completes_only_when_its_subagents_have_stopped() {
     let turn = host.running_turn(&mut fake, "work").await;
     fake.hook_with("SubagentStart", json!({"agent_id": "helper"})).await;
     fake.stop("the parent's").await;
+    fake.hook_with("PostToolUse", tool("a late one")).await;
     assert_eq!(host.turn_now(&turn).await.status(), TurnStatus::Running);
     fake.hook_with("SubagentStop", json!({"agent_id": "helper", "last_assistant_message": "the helper's"})).await;
     assert_eq!(outcome(&host.turn_now(&turn).await), (TurnStatus::Completed, "the parent's"));
@@ -175,4 +176,20 @@ async fn an_error_fails_the_turn_with_its_reason_by_hook_or_by_screen() {
         let binding = host.binding(&fake.terminal).await.unwrap();
         assert_eq!((binding.state(), binding.detail.as_str()), (AgentState::Failed, "usage limit"));
     }
+}
+
+#[tokio::test]
+async fn a_prompt_with_a_new_turn_id_ends_the_open_turn_and_one_with_its_id_joins_it() {
+    let (host, mut fake) = start(HOOKS_ONLY).await;
+    let turn = host.send_prompt(&fake.terminal, "ours").await;
+    fake.read_prompt().await;
+    for prompt in ["ours", "and a person's addition"] {
+        fake.hook_with("UserPromptSubmit", json!({"prompt": prompt, "prompt_id": "1"})).await;
+        assert_eq!(host.turn_now(&turn).await.status(), TurnStatus::Running);
+    }
+    fake.hook_with("UserPromptSubmit", json!({"prompt": "after their Esc", "prompt_id": "2"})).await;
+    assert_eq!(host.state(&fake.terminal).await, Some(AgentState::Working));
+    fake.hook_with("Stop", json!({"last_assistant_message": "theirs", "prompt_id": "2"})).await;
+    assert_eq!(host.settled(&turn).await.status(), TurnStatus::Interrupted);
+    assert_eq!(host.binding(&fake.terminal).await.unwrap().turns_finished, 2);
 }

@@ -23,6 +23,8 @@ const PASTE_PATIENCE: Duration = Duration::from_secs(5);
 /// The OS does not tell when a program reads its input, so the host looks, at growing intervals up to this.
 const READ_INTERVAL: Duration = Duration::from_millis(50);
 const UNREAD: &str = "The agent is not reading its input.";
+const NO_PASTE: &str = "The agent takes no paste, so each line could be a prompt of its own. Send one line, or set \
+    `input.takes_line_feeds` if only Enter sends its prompt.";
 const UNCONFIRMED: &str =
     "The agent did not confirm the prompt. If it took it anyway, its hooks are not working: see `agenthost explain`.";
 
@@ -48,6 +50,9 @@ impl Driver {
     async fn type_text(&mut self, pending: &Pending, scene: &Scene, view: &View) -> Result<(), &'static str> {
         let input = &scene.agent.spec.input;
         let text = paste(&pending.prompt.for_box(input), view.bracketed_paste, self.terminal.is_line_buffered())?;
+        if !view.bracketed_paste && !input.takes_line_feeds && text.contains('\n') {
+            return Err(NO_PASTE);
+        }
         self.with_lane(|lane, _| lane.leftover = Some(Leftover::Ours));
         self.terminal.write(text.as_bytes()).map_err(|_| UNREAD)?;
         // Enter waits until the agent has the text, so that a shell which comes to read it instead runs nothing.
@@ -142,14 +147,18 @@ impl Driver {
 
     async fn follow_command(&mut self, scene: &Scene) {
         let input = &scene.agent.spec.input;
-        let (mut done, mut refused) = (Hold::default(), Hold::default());
+        let (mut done, mut refused, mut was_cut_short) = (Hold::default(), Hold::default(), false);
         while self.phase() == Some(Phase::Command) {
             let (now, view) = (Instant::now(), self.terminal.view(0));
             let is_idle = self.scene().is_some_and(|scene| self.obstacle(&scene, &view).is_none());
             let has_text = input.box_is_empty(&view) == Some(false);
+            was_cut_short |= !is_idle && self.is_cancelled();
             if done.is_met(is_idle && !has_text, SETTLE, now) {
-                let end = TurnEnd { status: TurnStatus::Completed, reply: None, detail: String::new() };
-                return self.end_if(Phase::Command, &end);
+                let (status, detail) = match was_cut_short {
+                    true => (TurnStatus::Interrupted, "The command was cancelled."),
+                    false => (TurnStatus::Completed, ""),
+                };
+                return self.end_if(Phase::Command, &TurnEnd { status, reply: None, detail: detail.into() });
             }
             if refused.is_met(is_idle && has_text, input.submit_timeout, now) {
                 self.with_lane(|lane, _| lane.leftover = Some(Leftover::Ours));
