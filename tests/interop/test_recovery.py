@@ -1,8 +1,5 @@
 """The real Claude Code outlives its host."""
 
-import os
-import signal
-
 import pytest
 from agenthost.v1 import binding_pb2 as binding_pb
 
@@ -19,7 +16,7 @@ def test_claude_finishes_its_turn_across_a_kill_and_the_next_host_has_the_reply(
         turn = talk.send(f"MOCK_SLOW=8 {tag}")
         talk.wait_for_model(tag)
         assert talk.wait(turn, 0).status == binding_pb.TURN_STATUS_RUNNING
-        os.kill(talk.host.status().pid, signal.SIGKILL)
+        talk.host.crash()
         if ends_with_no_host:
             spool = sandbox.socket.with_name(f"{sandbox.socket.name}.spool")
             wait_for(lambda: any(b'"Stop"' in hook.read_bytes() for hook in spool.glob("[0-9]*")), "the spooled stop")

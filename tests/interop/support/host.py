@@ -1,6 +1,8 @@
 """The real host in a sandbox, with grpcio clients for it."""
 
 import contextlib
+import os
+import signal
 import socket
 import subprocess
 from collections.abc import Iterator
@@ -33,6 +35,10 @@ class Host:
 
     def status(self) -> host_pb.GetStatusResponse:
         return self.service.GetStatus(host_pb.GetStatusRequest())
+
+    def crash(self) -> None:
+        os.kill(self.status().pid, signal.SIGKILL)
+        wait_for(lambda: not _accepts(self.sandbox.socket), "the host to die")
 
     def bindings(self) -> list[binding_pb.Binding]:
         return list(self.agents.ListByWorkspace(agent_pb.ListByWorkspaceRequest(workspace_id=self.workspace)).bindings)
