@@ -32,6 +32,8 @@ SECONDS = 60 * float(os.environ.get("SOAK_MINUTES", "20"))
 MEMORY_CAP = 512 << 20
 ROUND_SECONDS = 1.5
 STALLED_ROUNDS = 20
+# Resume records are kept for 1,024 workspaces, which one run could not fill.
+WORKSPACES = 100
 # The last quarter may exceed the one before it by this factor.
 TOLERANCE = 1.1
 # Stores that would take days to fill at their defaults.
@@ -61,7 +63,7 @@ def open_terminal(host: Host, workspace: str, command: str) -> str:
 
 def churn(host: Host, number: int) -> None:
     """Terminals, a launch with a turn, and sessions of external terminals, in a workspace that then closes."""
-    workspace = f"round-{number}"
+    workspace = f"round-{number % WORKSPACES}"
     for command in ["seq 2000", "cat", "sleep 600 & sleep 600"]:
         open_terminal(host, workspace, command)
     launched = host.agents.GetOrCreate(agent_pb.GetOrCreateRequest(workspace_id=workspace, agent_id="echo"))
@@ -69,7 +71,7 @@ def churn(host: Host, number: int) -> None:
     turn = host.agents.Prompt(prompt, timeout=120).turn
     assert turn.reply == prompt.text, turn
     for index in range(60):
-        name = f"{workspace}-{index}"
+        name = f"session-{number}-{index}"
         for event in ["Attached", "Start", "Detached"]:
             report = agent_pb.ReportEventRequest(
                 terminal_id=name, workspace_id=workspace, agent_id="echo", agent_session_id=name, event=event
