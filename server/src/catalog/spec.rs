@@ -170,6 +170,8 @@ pub struct Input {
     /// The input box takes a prompt: no dialog is up and no turn is winding down.
     pub ready: Look,
     pub empty_box: Option<Look>,
+    /// A box that `clear` has emptied, where a suggestion may show in place of text.
+    pub cleared_box: Option<Look>,
     /// Empties the input box.
     pub clear: Vec<KeyStep>,
     pub interrupt: Vec<KeyStep>,
@@ -195,6 +197,7 @@ impl Default for Input {
         Self {
             ready: Look::default(),
             empty_box: None,
+            cleared_box: None,
             clear: keys(&[CTRL_U]),
             interrupt: keys(&[ESCAPE]),
             command_prefixes: "/!".into(),

@@ -218,6 +218,17 @@ async fn the_hosts_own_prompt_is_cleared_from_the_box_after_an_early_escape() {
 }
 
 #[tokio::test]
+async fn a_suggestion_that_shows_once_the_box_is_cleared_is_no_draft() {
+    let (host, mut fake) = start(&format!("{SCREEN_RULES}cleared_box = {{ screen = '> Try' }}")).await;
+    host.running_turn(&mut fake, "first").await;
+    host.send_prompt(&fake.terminal, "second").await;
+    escape_early(&host, &mut fake, "first").await;
+    assert_eq!(fake.read_keys(CTRL_C).await, CTRL_C);
+    fake.draw(&host, "idle", "> Try this").await;
+    assert_eq!(fake.read_prompt().await, "second");
+}
+
+#[tokio::test]
 async fn a_persons_prompt_that_is_put_back_in_the_box_is_theirs_to_keep() {
     let (host, mut fake) = start(SCREEN_RULES).await;
     fake.draw(&host, "busy", ">").await;

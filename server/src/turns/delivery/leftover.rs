@@ -22,17 +22,25 @@ impl Driver {
             (Leftover::Ours, None) => 1,
             (Leftover::Ours, Some(_)) => MAX_CLEARS,
         };
+        let is_cleared = || {
+            is_empty() != Some(false) || input.cleared_box.as_ref().is_some_and(|look| look.holds(&terminal.view(0)))
+        };
+        let mut has_text = is_empty() == Some(false);
         for _ in (0..attempts).take_while(|_| is_empty() != Some(true)) {
             if !self.is_still_safe(scene) {
                 return;
             }
             press_steps(&terminal, &input.clear, "", Terminal::write, || self.is_still_safe(scene)).await.ok();
             let deadline = Instant::now() + CLEAR_PATIENCE;
-            while is_empty() == Some(false) && Instant::now() < deadline {
+            while !is_cleared() && Instant::now() < deadline {
                 self.pulse.next(Some(deadline)).await;
             }
+            has_text = !is_cleared();
+            if !has_text {
+                break;
+            }
         }
-        if is_empty() == Some(false) {
+        if has_text && is_empty() == Some(false) {
             terminal.typing.lock().assume_draft();
             terminal.poke();
         }
