@@ -32,10 +32,12 @@ impl Driver {
             }
             press_steps(&terminal, &input.clear, "", Terminal::write, || self.is_still_safe(scene)).await.ok();
             let deadline = Instant::now() + CLEAR_PATIENCE;
-            while !is_cleared() && Instant::now() < deadline {
-                self.pulse.next(Some(deadline)).await;
-            }
+            // One look decides, so that a screen that flickers never brings the next attempt forward.
             has_text = !is_cleared();
+            while has_text && Instant::now() < deadline {
+                self.pulse.next(Some(deadline)).await;
+                has_text = !is_cleared();
+            }
             if !has_text {
                 break;
             }
