@@ -8,6 +8,7 @@ const MAX_NESTED_STRING_BYTES: usize = 4 << 10;
 const MAX_MEMBER_BYTES: usize = 64 << 10;
 /// The longest way to spell one character: a surrogate pair.
 const MAX_ESCAPE_BYTES: usize = 12;
+const SHORTEST_CLIP: &str = "\"…\"";
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Progress {
@@ -70,6 +71,9 @@ fn is_escaped(input: &[u8], at: usize) -> bool {
 pub fn slim(object: &str, max: usize) -> Option<String> {
     let (skeleton, strings) = take_apart(object)?;
     let share = fair_share(strings.iter().map(|(_, string)| string.len()).collect(), max.checked_sub(skeleton.len())?);
+    if share < SHORTEST_CLIP.len() {
+        return None;
+    }
     let (mut slimmed, mut copied) = (String::new(), 0);
     for (at, string) in strings {
         slimmed += &skeleton[copied..at];
@@ -173,6 +177,12 @@ mod tests {
         assert_eq!(slimmed["last_assistant_message"], reply);
         assert_eq!(slimmed["hook_event_name"], "Stop");
         assert_eq!(slimmed["tool_input"]["file_path"], "/a");
+    }
+
+    #[test]
+    fn with_no_room_for_even_a_clipped_string_nothing_fits() {
+        let object = json!({"a": "x".repeat(5000)}).to_string();
+        assert_eq!([9, 10, 11].map(|max| slim(&object, max)), [None, None, Some(r#"{"a":"…"}"#.into())]);
     }
 
     #[test]
