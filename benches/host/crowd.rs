@@ -23,7 +23,7 @@ const KEY_GAP: Duration = Duration::from_millis(5);
 const IDLE: &str = "exec sleep 3600";
 const FLOOD: &str = "exec yes 'a line of a build log, of about the usual length'";
 /// Longer than a spare thread of the host lingers.
-const SETTLING: Duration = Duration::from_secs(12);
+const SETTLING: Duration = Duration::from_secs(4);
 const IDLE_SPAN: Duration = Duration::from_secs(10);
 
 pub async fn crowd() -> Result<()> {

@@ -34,6 +34,8 @@ const NEWER_OR_OTHER: &str = "Run the version that left it, or choose another fo
 const STATE_LOCK: &str = "host.lock";
 /// How long work on other threads gets to stop before the last checkpoint is written.
 const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(2);
+/// Spare threads take turns, so with the usual 10 s steady work would keep all that one burst had started.
+const SPARE_THREAD_LIFE: Duration = Duration::from_secs(1);
 const LOCK_INTERVAL: Duration = Duration::from_millis(10);
 
 #[derive(Debug, Clone)]
@@ -96,11 +98,11 @@ pub fn serve(options: ServeOptions) -> Result<(), ServeError> {
     ];
 
     let bin = std::env::current_exe().or_explain("find", "this program", "Is /proc mounted?")?;
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build().or_explain(
-        "start",
-        "threads",
-        "Raise the process limit.",
-    )?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .thread_keep_alive(SPARE_THREAD_LIFE)
+        .enable_all()
+        .build()
+        .or_explain("start", "threads", "Raise the process limit.")?;
     let host = runtime.block_on(run(options, config, Paths { socket, state_dir, bin }))?;
     runtime.shutdown_timeout(SHUTDOWN_PATIENCE);
     {
