@@ -2,6 +2,7 @@
 
 mod bindings;
 mod catalog;
+mod claims;
 mod config;
 #[cfg(test)]
 mod documented;

@@ -1,23 +1,18 @@
-//! Starts a host, as the only one on its socket and its state folder, and runs it until it stops.
+//! Starts a host, and runs it until it stops.
 
 use std::{
     ffi::OsString,
-    fs::{self, File, Permissions, TryLockError},
-    io,
-    os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, PermissionsExt},
     os::unix::process::CommandExt,
     path::{Path, PathBuf},
     process::Command,
     sync::Arc,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
-use tokio::{
-    net::UnixListener,
-    signal::unix::{SignalKind, signal},
-};
+use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{
+    claims::{bind, claim_folder, lock},
     config::Config,
     files::create_private_folder,
     host::{Host, Paths},
@@ -26,8 +21,6 @@ use crate::{
     rpc::{self, Spool, TcpOptions},
 };
 
-/// A host that is on its way out still holds its locks for a moment.
-const LOCK_PATIENCE: Duration = Duration::from_secs(5);
 const OTHER_STATE: &str = "Choose another with --state-dir.";
 const OTHER_SOCKET: &str = "Choose another with --socket.";
 const NEWER_OR_OTHER: &str = "Run the version that left it, or choose another folder with --state-dir.";
@@ -36,7 +29,6 @@ const STATE_LOCK: &str = "host.lock";
 const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(2);
 /// Spare threads take turns, so with the usual 10 s steady work would keep all that one burst had started.
 const SPARE_THREAD_LIFE: Duration = Duration::from_secs(1);
-const LOCK_INTERVAL: Duration = Duration::from_millis(10);
 
 #[derive(Debug, Clone)]
 pub struct ServeOptions {
@@ -199,50 +191,4 @@ pub async fn stop_orphans(socket: &Path, state_dir: &Path, config: Option<&Path>
     forget_last();
     rpc::forget_dashboard(state_dir);
     Ok(ended)
-}
-
-/// Another user who owns the folder could swap what is in it.
-fn claim_folder(folder: &Path) -> io::Result<()> {
-    create_private_folder(folder)?;
-    let owner = folder.metadata()?.uid();
-    match owner == 0 || owner == rustix::process::geteuid().as_raw() {
-        true => Ok(()),
-        false => Err(io::Error::other("it belongs to another user")),
-    }
-}
-
-/// Held until the returned file closes.
-fn lock(path: &Path, guarded: &Path, socket: &Path) -> Result<File, ServeError> {
-    let fix = "Check its folder's permissions.";
-    let open = || File::options().create(true).append(true).mode(0o600).custom_flags(libc::O_NOFOLLOW).open(path);
-    // A host that restarts passes its locks on, so that no other can start in between.
-    let file = liveness::take_inherited(path).map_or_else(open, Ok).or_explain("open", path, fix)?;
-    let deadline = Instant::now() + if guarded == socket { LOCK_PATIENCE } else { LOCK_PATIENCE / 10 };
-    loop {
-        match file.try_lock() {
-            Ok(()) => return Ok(file),
-            Err(TryLockError::Error(error)) => return Err(error).or_explain("lock", path, fix),
-            Err(TryLockError::WouldBlock) if Instant::now() >= deadline || is_answered(socket) => {
-                return Err(ServeError::AlreadyRunning(guarded.to_owned()));
-            }
-            Err(TryLockError::WouldBlock) => std::thread::sleep(LOCK_INTERVAL),
-        }
-    }
-}
-
-fn is_answered(socket: &Path) -> bool {
-    std::os::unix::net::UnixStream::connect(socket).is_ok()
-}
-
-fn bind(socket: &Path) -> io::Result<UnixListener> {
-    match socket.symlink_metadata() {
-        Ok(file) if !file.file_type().is_socket() => return Err(io::Error::other("it exists and is no socket")),
-        Ok(_) if is_answered(socket) => return Err(io::Error::other("another program listens on it")),
-        Ok(_) => fs::remove_file(socket)?,
-        Err(_) => {}
-    }
-    // Until the mode is set, the check of each peer's uid stands alone.
-    let listener = UnixListener::bind(socket)?;
-    fs::set_permissions(socket, Permissions::from_mode(0o600))?;
-    Ok(listener)
 }
