@@ -109,7 +109,7 @@ impl Globals {
         } else if status.message().is_empty() {
             format!("The host at {address} refused the call ({}). `agenthost doctor` checks it.", status.code())
         } else {
-            status.message().to_owned()
+            with_command_for_rpc(status.message())
         }
     }
 
@@ -125,6 +125,25 @@ impl Globals {
         let inherited = || variable("AGENTHOST_HOST").filter(|_| self.socket.is_none());
         self.host.clone().or_else(|| Some(inherited()?.to_string_lossy().into_owned()))
     }
+}
+
+/// The host's advice, in its last sentence, is for a program that calls it.
+fn with_command_for_rpc(message: &str) -> String {
+    const COMMANDS: [(&str, &str); 5] = [
+        ("ListTerminals", "`agenthost terminals`"),
+        ("ListProcesses", "`agenthost bg list --all`"),
+        ("ListResumable", "`agenthost resume`"),
+        ("GetOrCreate returns", "`agenthost get-or-create` returns"),
+        ("from Prompt", "from `agenthost ask`"),
+    ];
+    // More lines are an agent's screen.
+    let Some((cause, advice)) = message.rsplit_once(". ").filter(|_| !message.contains('\n')) else {
+        return message.to_owned();
+    };
+    format!(
+        "{cause}. {}",
+        COMMANDS.iter().fold(advice.to_owned(), |advice, (rpc, command)| advice.replace(rpc, command))
+    )
 }
 
 fn variable(name: &str) -> Option<OsString> {

@@ -127,3 +127,11 @@ fn hooks_are_installed_and_taken_out_and_one_agents_error_holds_up_no_other() {
     user.run(&["hooks", "uninstall", "claude"]).ok();
     assert_eq!(serde_json::from_str::<Value>(&read()).unwrap(), json!({"theme": "dark"}));
 }
+
+#[test]
+fn an_error_names_a_command_where_the_host_names_an_rpc() {
+    let (user, _) = User::with_echo();
+    user.run(&["screen", "ListTerminals"]).fails(1, r#"id "ListTerminals". `agenthost terminals` shows"#);
+    user.run(&["bg", "logs", "x"]).fails(1, "`agenthost bg list --all` shows");
+    user.run(&["wait", "--turn", "x"]).fails(1, "from `agenthost ask`");
+}
