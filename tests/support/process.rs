@@ -22,6 +22,15 @@ fn has_ended(status: ProcessStatus) -> bool {
     matches!(status, ProcessStatus::Zombie | ProcessStatus::Dead)
 }
 
+/// Under `nohup` or in a shell's background job, what a test starts would ignore the signals that the test sends.
+#[allow(unsafe_code)]
+pub(super) fn stop_ignoring_signals() {
+    for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT] {
+        // SAFETY: this restores a default action, and no test installs a handler.
+        unsafe { libc::signal(signal, libc::SIG_DFL) };
+    }
+}
+
 /// A zombie is not alive.
 pub fn is_alive(pid: i32) -> bool {
     status(pid).is_some_and(|status| !has_ended(status))

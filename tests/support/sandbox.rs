@@ -14,7 +14,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 use tokio::net::UnixListener;
 
-use super::{Fake, block_until, processes_marked_by, within};
+use super::{Fake, block_until, process::stop_ignoring_signals, processes_marked_by, within};
 
 pub const BIN: &str = env!("CARGO_BIN_EXE_agenthost");
 /// Every process of a test inherits it, which is how leaks are found and how `fake` finds its test.
@@ -58,6 +58,7 @@ pub struct Sandbox {
 impl Sandbox {
     /// Call it inside a tokio runtime.
     pub fn new() -> Self {
+        stop_ignoring_signals();
         // Not in TMPDIR, which may be too long for a socket's path.
         let folder = tempfile::Builder::new().prefix("agenthost-test-").tempdir_in("/tmp").unwrap();
         let root = folder.path().canonicalize().unwrap();
