@@ -245,6 +245,22 @@ impl State {
         Some(hosted)
     }
 
+    pub fn dispose_together(&mut self, ids: Vec<TerminalId>) {
+        for id in self.in_order_of_ending(ids) {
+            self.close(&id, RemovalReason::TerminalDisposed);
+        }
+    }
+
+    /// Of agents that end together, the one that was heard last ends last, and so is the first to resume.
+    pub fn in_order_of_ending(&self, mut ids: Vec<TerminalId>) -> Vec<TerminalId> {
+        ids.sort_by_cached_key(|id| self.bindings.map().get(id).map(|binding| binding.event_order));
+        ids
+    }
+
+    pub fn open_ids(&self) -> Vec<TerminalId> {
+        self.terminals.keys().cloned().collect()
+    }
+
     pub(super) fn close_if_transient_and_unbound(&mut self, id: &TerminalId) {
         let is_transient = |entry: &Entry| matches!(entry.kind, Kind::External { transient: true, .. });
         if self.terminals.get(id).is_some_and(is_transient) && self.bindings.map().get(id).is_none() {

@@ -192,9 +192,10 @@ impl Host {
         let (count, terminals, processes) = {
             let mut state = self.lock();
             let open: Vec<TerminalId> = state.ids_in(workspace).cloned().collect();
-            open.iter().for_each(|id| drop(state.close(id, RemovalReason::TerminalDisposed)));
+            let count = open.len();
+            state.dispose_together(open);
             let processes = state.processes.kill(|charter| charter.workspace.as_ref() == Some(workspace));
-            (open.len(), state.closing_where(|hosted| hosted.workspace == *workspace), processes)
+            (count, state.closing_where(|hosted| hosted.workspace == *workspace), processes)
         };
         all_closed(terminals, processes).await.map(|()| count)
     }

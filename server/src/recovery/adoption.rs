@@ -1,6 +1,10 @@
 //! Rebuilds a host from the checkpoint and from what the keeper holds.
 
-use std::{collections::HashMap, io, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    io,
+    sync::Arc,
+};
 
 use super::{
     Child, Label, Loaded, Tape, TapeReader,
@@ -22,7 +26,7 @@ pub struct Adoption {
     /// Terminals whose agents the checkpoint may not know.
     unrecorded: Vec<TerminalId>,
     /// Terminals that cannot have outlived the last host.
-    lost: Vec<TerminalId>,
+    lost: HashSet<TerminalId>,
 }
 
 #[derive(Clone, Copy)]
@@ -52,7 +56,7 @@ impl Host {
             handed_over: host.is_some_and(|host| host.handed_over) && !is_behind,
         };
         self.checkpoint.begin_adoption(host, is_behind);
-        let mut adoption = Adoption { stale: Batch::default(), unrecorded: Vec::new(), lost: Vec::new() };
+        let mut adoption = Adoption { stale: Batch::default(), unrecorded: Vec::new(), lost: HashSet::new() };
         let mut held = HashMap::new();
         for child in children {
             match serde_json::from_slice(child.label()) {
@@ -104,7 +108,7 @@ impl Host {
             if !circumstances.same_boot
                 || record.charter.is_some() && child.as_ref().is_none_or(|child| child.output.is_none())
             {
-                adoption.lost.push(id.clone());
+                adoption.lost.insert(id.clone());
             }
             self.adopt_terminal(&id, record, child, screen.remove(&id), circumstances);
         }
@@ -171,14 +175,18 @@ impl Host {
     }
 
     /// Checks every pid, writes the checkpoint, and lets the adopted terminals and turns go on.
-    pub async fn settle(self: &Arc<Self>, adoption: Adoption) -> io::Result<()> {
-        for id in &adoption.lost {
-            self.lock().close(id, RemovalReason::TerminalExited);
-        }
+    pub async fn settle(self: &Arc<Self>, mut adoption: Adoption) -> io::Result<()> {
+        adoption.unrecorded.retain(|id| !adoption.lost.contains(id));
         self.rebind(&adoption.unrecorded).await;
-        let ids: Vec<TerminalId> = self.lock().terminals.keys().cloned().collect();
+        let ids = {
+            let state = self.lock();
+            state.in_order_of_ending(state.open_ids())
+        };
         for id in &ids {
-            self.check_adopted(id);
+            match adoption.lost.contains(id) {
+                true => drop(self.lock().close(id, RemovalReason::TerminalExited)),
+                false => self.check_adopted(id),
+            }
         }
         self.start_checkpoint(adoption.stale)?;
         let state_dir = &self.paths.state_dir;

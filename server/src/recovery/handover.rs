@@ -9,11 +9,9 @@ use std::{
 
 use super::{Keeper, Label, LastStart, spool};
 use crate::{
-    bindings::RemovalReason,
     error::{Reason, Result},
     files::write_atomically,
     host::{Host, all_closed},
-    ids::TerminalId,
     liveness::{Census, ProgramPattern},
     terminal::Disposal,
     text::clip,
@@ -45,9 +43,9 @@ impl Host {
         let (terminals, processes) = {
             let mut state = self.lock();
             state.ending = Some(Ending::Stop);
+            let open = state.open_ids();
+            state.dispose_together(open);
             state.router.ids().iter().for_each(|id| state.close_ui_session(id));
-            let open: Vec<TerminalId> = state.terminals.keys().cloned().collect();
-            open.iter().for_each(|id| drop(state.close(id, RemovalReason::TerminalDisposed)));
             (state.closing_where(|_| true), state.processes.kill(|_| true))
         };
         let all_gone = async {

@@ -124,9 +124,8 @@ impl Host {
 impl State {
     /// The session, its launches and its terminals go in one step.
     pub fn close_ui_session(&mut self, id: &UiSessionId) {
-        for terminal in self.router.close(id).into_iter().flat_map(|session| session.owned) {
-            self.close(&terminal, RemovalReason::TerminalDisposed);
-        }
+        let owned = self.router.close(id).into_iter().flat_map(|session| session.owned).collect();
+        self.dispose_together(owned);
     }
 }
 

@@ -7,6 +7,7 @@ mod files;
 mod formats;
 mod keeper;
 mod restart;
+mod resume_order;
 mod screens;
 mod spool;
 mod tokens;
