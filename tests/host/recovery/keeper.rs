@@ -109,6 +109,23 @@ async fn stop_reaches_a_keeper_that_has_no_host() {
 }
 
 #[tokio::test]
+async fn stop_with_no_host_spares_what_the_last_hosts_config_spared() {
+    let sandbox = Sandbox::new();
+    let usual = std::fs::read_to_string(sandbox.path("config.toml")).unwrap();
+    let config = sandbox.write("own.toml", usual + "[disposal]\nalso_spare = ['my-service']");
+    let mut host = sandbox.serve_with(&["--config", config.to_str().unwrap()]).start().await;
+    std::fs::copy(host.path("bin/fake"), host.path("bin/my-service")).unwrap();
+    let (mut fake, _) = host.launch_fake().await;
+    let service = fake.daemonize(&["my-service"]).await;
+    host.next_fake().await;
+    host.crash().await;
+
+    assert_eq!(host.run(&["stop"]).await.code, Some(0));
+    assert_eq!([fake.pid, service].map(is_alive), [false, true]);
+    kill(service).await;
+}
+
+#[tokio::test]
 async fn a_state_folder_too_long_for_a_socket_still_has_a_keeper_to_come_back_to() {
     let sandbox = Sandbox::new();
     let folder = sandbox.path("long".repeat(40)).display().to_string();
