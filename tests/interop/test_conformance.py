@@ -225,6 +225,18 @@ class TestOneLaunch:
             agent.host.write(agent.terminal_id, "\x7f")
         assert "qz" not in assert_answered(agent, agent.wait(waiting), tag)
 
+    def test_a_second_question_right_after_the_first_shows_its_own_command(self, agent: Conversation) -> None:
+        turn = start_tool(agent, "MOCK_TOOL_TWICE")
+        if agent.agent_id in ASK_BEFORE_TOOLS:
+            agent.respond(approve=agent_pb.Approve())
+            second = agent.wait(turn)
+            assert status(second) == "WAITING", second
+            assert "touch mock-second-ran" in second.detail
+            assert second.question_id != turn.question_id
+            agent.respond(approve=agent_pb.Approve())
+        assert status(agent.wait(turn)) == "COMPLETED"
+        assert (agent.host.sandbox.project / "mock-second-ran").exists()
+
     def test_an_api_error_fails_the_turn_with_its_reason(self, agent: Conversation) -> None:
         turn = agent.ask(f"{new_tag()} MOCK_ERROR")
         assert status(turn) == "FAILED", turn

@@ -13,6 +13,8 @@ const MAX_SUBAGENTS: usize = 1024;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 struct Question {
+    /// The hook event that told of it, unless the screen did.
+    event: Option<String>,
     tool: Option<u64>,
     subagent: Option<String>,
     /// The asker was a subagent working on after the turn, so the answer resumes no turn.
@@ -99,7 +101,7 @@ impl Activity {
             }
             Signal::ToolStarted if of_ended_turn => return Some("its turn has ended"),
             Signal::Working | Signal::ToolStarted | Signal::ToolFinished | Signal::Answered => self.work(),
-            Signal::Question => self.ask(hook.detail.as_deref(), hook.tool, None),
+            Signal::Question => self.ask(hook.detail.as_deref(), Some(hook)),
             Signal::Stop | Signal::FinalStop | Signal::Failed | Signal::Interrupted
                 if self.after_turn && !other_turn =>
             {
@@ -138,7 +140,7 @@ impl Activity {
             Signal::SubagentStarted if self.subagents.len() < MAX_SUBAGENTS => {
                 self.subagents.insert(subagent.to_owned());
             }
-            Signal::Question => self.ask(hook.detail.as_deref(), hook.tool, Some(subagent)),
+            Signal::Question => self.ask(hook.detail.as_deref(), Some(hook)),
             Signal::ToolStarted | Signal::ToolFinished | Signal::Answered
                 if its_question && !self.asks_about_another_tool(hook) =>
             {
@@ -167,7 +169,7 @@ impl Activity {
         match sighting.step {
             Step::Working if self.question.is_some() => self.close_question(),
             Step::Working => self.work(),
-            Step::Waiting => self.ask(sighting.detail.as_deref(), None, None),
+            Step::Waiting => self.ask(sighting.detail.as_deref(), None),
             // Some agents report an error as a plain stop, or without its reason.
             Step::Failed if self.after_turn && self.state.is_between_turns() && self.is_news(sighting) => {
                 self.set(AgentState::Failed, &failure(sighting.detail.as_deref()));
@@ -209,16 +211,28 @@ impl Activity {
         self.after_turn = false;
     }
 
-    fn ask(&mut self, detail: Option<&str>, tool: Option<u64>, subagent: Option<&str>) {
-        // Agents follow a request with a vaguer notification about the same dialog.
-        if self.question.as_ref().is_some_and(|open| tool.is_none() || tool == open.tool) {
+    fn ask(&mut self, detail: Option<&str>, hook: Option<&Hook>) {
+        if self.repeats_open_question(detail, hook) {
             return;
         }
+        let (event, tool, subagent) =
+            hook.map(|hook| (Some(hook.name.clone()), hook.tool, hook.subagent.clone())).unwrap_or_default();
         let between_turns = subagent.is_some() && self.after_turn;
         self.set(AgentState::Waiting, detail.unwrap_or("The agent needs an answer."));
-        self.question = Some(Question { tool, subagent: subagent.map(str::to_owned), between_turns });
+        self.question = Some(Question { event, tool, subagent, between_turns });
         self.questions_asked += 1;
         self.after_turn = between_turns;
+    }
+
+    /// One dialog can follow another with nothing in between, so other words mean another question.
+    fn repeats_open_question(&self, detail: Option<&str>, hook: Option<&Hook>) -> bool {
+        let Some(open) = &self.question else { return false };
+        if let Some(tool) = hook.and_then(|hook| hook.tool) {
+            return open.tool == Some(tool);
+        }
+        // Agents follow a request with a vaguer notification about the same dialog.
+        let is_notice = hook.zip(open.event.as_ref()).is_some_and(|(hook, event)| hook.name != *event);
+        is_notice || detail.is_none_or(|detail| detail == self.detail)
     }
 
     fn close_question(&mut self) {

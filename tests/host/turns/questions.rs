@@ -104,6 +104,30 @@ async fn a_stale_question_id_never_answers_the_next_question() {
 }
 
 #[tokio::test]
+async fn a_notification_in_other_words_is_the_next_question_and_a_repeated_one_is_not() {
+    let (host, mut fake) = start(HOOKS_ONLY).await;
+    let turn = host.running_turn(&mut fake, "work").await;
+    let mut told = Vec::new();
+    for message in ["Run ls?", "Run ls?", "Run rm?"] {
+        fake.hook_with("Notification", json!({"notification_type": "permission_prompt", "message": message})).await;
+        told.push(host.settled(&turn).await);
+    }
+    assert_eq!(told[0], told[1]);
+    assert_eq!(told[2].detail, "Run rm?");
+    refused(host.respond_to(&told[0], APPROVE).outcome().await, Code::FailedPrecondition, "STALE_QUESTION");
+}
+
+#[tokio::test]
+async fn a_rule_that_reads_other_words_from_the_screen_opens_the_next_question() {
+    let rule = r#"rules = [{ from = ["waiting"], to = "waiting", when = { screen = 'Asks: (?<detail>.+\?)' } }]"#;
+    let (host, mut fake) = start(rule).await;
+    let first = host.asking_turn(&mut fake, "Allow?").await;
+    fake.draw(&host, "idle", "Asks: Which colour?").await;
+    until("the next question", async || host.settled(&first).await.detail == "Which colour?").await;
+    assert_ne!(host.settled(&first).await.question_id, first.question_id);
+}
+
+#[tokio::test]
 async fn the_later_keys_of_a_response_never_answer_the_next_question() {
     let config = r#"dialogs = [{ approve = ["y", { keys = "", until = { screen = 'Next' } }, "\r"] }]"#;
     let (host, mut fake) = start(&format!("{HOOKS_ONLY}\n{config}")).await;
