@@ -3,7 +3,7 @@
 use std::{
     fs::{self, File, Permissions, TryLockError},
     io,
-    os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, PermissionsExt},
+    os::unix::fs::{FileTypeExt, OpenOptionsExt, PermissionsExt},
     path::Path,
     time::{Duration, Instant},
 };
@@ -11,7 +11,7 @@ use std::{
 use tokio::net::UnixListener;
 
 use crate::{
-    files::create_private_folder,
+    files::{belongs_to_user_or_root, create_private_folder},
     liveness,
     serve::{OrExplain, ServeError},
 };
@@ -23,8 +23,7 @@ const LOCK_INTERVAL: Duration = Duration::from_millis(10);
 /// Another user who owns the folder could swap what is in it.
 pub fn claim_folder(folder: &Path) -> io::Result<()> {
     create_private_folder(folder)?;
-    let owner = folder.metadata()?.uid();
-    match owner == 0 || owner == rustix::process::geteuid().as_raw() {
+    match belongs_to_user_or_root(folder)? {
         true => Ok(()),
         false => Err(io::Error::other("it belongs to another user")),
     }

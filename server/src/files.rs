@@ -3,7 +3,7 @@
 use std::{
     fs::{DirBuilder, Permissions},
     io::{self, Write},
-    os::unix::fs::{DirBuilderExt, PermissionsExt},
+    os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt},
     path::Path,
 };
 
@@ -12,6 +12,11 @@ use tempfile::NamedTempFile;
 /// Creates what is missing of `folder` with mode 0700.
 pub fn create_private_folder(folder: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder)
+}
+
+pub fn belongs_to_user_or_root(path: &Path) -> io::Result<bool> {
+    let owner = path.metadata()?.uid();
+    Ok(owner == 0 || owner == rustix::process::geteuid().as_raw())
 }
 
 /// A finished file beside `path`, ready to be renamed to it.

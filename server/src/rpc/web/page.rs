@@ -2,7 +2,6 @@
 
 use std::{
     fs,
-    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -15,6 +14,7 @@ use tonic::body::Body;
 use super::text;
 use crate::{
     error::{Reason, Result},
+    files::belongs_to_user_or_root,
     quota::{Quota, Share},
 };
 
@@ -109,7 +109,7 @@ fn own_sources() -> Option<PathBuf> {
 
 /// The page gets the token. A checkout under /tmp may be long gone, and its path another user's by now.
 fn is_trusted(file: &Path) -> bool {
-    file.metadata().is_ok_and(|file| file.uid() == 0 || file.uid() == rustix::process::geteuid().as_raw())
+    belongs_to_user_or_root(file).unwrap_or(false)
 }
 
 /// The file that a URL's path names, and its type. Only what a build makes is served.
