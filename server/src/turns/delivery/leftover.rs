@@ -17,15 +17,17 @@ impl Driver {
     pub(super) async fn settle_leftover(&mut self, leftover: Leftover, scene: &Scene) {
         let (input, terminal) = (&scene.agent.spec.input, self.terminal.clone());
         let is_empty = || input.box_is_empty(&terminal.view(0));
-        let attempts = match (leftover, is_empty()) {
+        let was_empty = is_empty();
+        let attempts = match (leftover, was_empty) {
             (Leftover::Theirs, _) => 0,
             (Leftover::Ours, None) => 1,
             (Leftover::Ours, Some(_)) => MAX_CLEARS,
         };
         let is_cleared = || {
-            is_empty() != Some(false) || input.cleared_box.as_ref().is_some_and(|look| look.holds(&terminal.view(0)))
+            let view = terminal.view(0);
+            input.box_is_empty(&view) != Some(false) || input.cleared_box.as_ref().is_some_and(|look| look.holds(&view))
         };
-        let mut has_text = is_empty() == Some(false);
+        let mut has_text = was_empty == Some(false);
         for _ in (0..attempts).take_while(|_| is_empty() != Some(true)) {
             if !self.is_still_safe(scene) {
                 return;
