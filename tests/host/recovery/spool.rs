@@ -75,17 +75,16 @@ async fn a_replay_never_revives_an_ended_session() {
     assert_eq!(host.list().await, []);
 }
 
-#[tokio::test]
-async fn a_frozen_host_takes_the_hooks_that_gave_up_on_it_when_it_goes_on() {
+/// `cut_off` keeps the host from taking a turn's hooks, and returns what lets it go on.
+async fn assert_a_spooled_turn_counts_once<Restore: FnOnce()>(cut_off: impl AsyncFnOnce(i32) -> Restore) {
     let host = Host::with_config(PATIENT).await;
     let (mut fake, _) = host.launch_fake().await;
     let turn = prompt(&host, &fake.terminal, "work").await;
     fake.read_until("work\n").await;
-    signal(host.pid(), Signal::STOP);
-    until("the host to freeze", async || is_stopped(host.pid())).await;
+    let restore = cut_off(host.pid()).await;
     spool(&host, &mut fake, "UserPromptSubmit", json!({"prompt": "work"})).await;
     spool(&host, &mut fake, "Stop", json!({"last_assistant_message": "done"})).await;
-    signal(host.pid(), Signal::CONT);
+    restore();
 
     assert_eq!(outcome(&host, &turn).await, completed("done"));
     until("the spool to be emptied", async || spooled(&host).is_empty()).await;
@@ -93,23 +92,28 @@ async fn a_frozen_host_takes_the_hooks_that_gave_up_on_it_when_it_goes_on() {
     assert_eq!((binding.state(), binding.turns_finished), (AgentState::Idle, 1));
 }
 
+#[tokio::test]
+async fn a_frozen_host_takes_the_hooks_that_gave_up_on_it_when_it_goes_on() {
+    assert_a_spooled_turn_counts_once(async |host| {
+        signal(host, Signal::STOP);
+        until("the host to freeze", async || is_stopped(host)).await;
+        move || signal(host, Signal::CONT)
+    })
+    .await;
+}
+
 #[cfg(target_os = "linux")]
 #[tokio::test]
 async fn hooks_that_found_the_host_out_of_descriptors_count_once_it_has_some() {
     use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
-    let host = Host::with_config(PATIENT).await;
-    let (mut fake, _) = host.launch_fake().await;
-    let turn = prompt(&host, &fake.terminal, "work").await;
-    fake.read_until("work\n").await;
-    let starved = Rlimit { current: Some(0), ..getrlimit(Resource::Nofile) };
-    let usual = prlimit(Pid::from_raw(host.pid()), Resource::Nofile, starved).unwrap();
-    spool(&host, &mut fake, "UserPromptSubmit", json!({"prompt": "work"})).await;
-    spool(&host, &mut fake, "Stop", json!({"last_assistant_message": "done"})).await;
-    prlimit(Pid::from_raw(host.pid()), Resource::Nofile, usual).unwrap();
-
-    assert_eq!(outcome(&host, &turn).await, completed("done"));
-    until("the spool to be emptied", async || spooled(&host).is_empty()).await;
-    assert_eq!(host.list().await[0].turns_finished, 1);
+    assert_a_spooled_turn_counts_once(async |host| {
+        let starved = Rlimit { current: Some(0), ..getrlimit(Resource::Nofile) };
+        let usual = prlimit(Pid::from_raw(host), Resource::Nofile, starved).unwrap();
+        move || {
+            prlimit(Pid::from_raw(host), Resource::Nofile, usual).unwrap();
+        }
+    })
+    .await;
 }
 
 #[tokio::test]
