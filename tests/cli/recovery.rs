@@ -17,7 +17,9 @@ fn host_pid(user: &User) -> i32 {
 fn crash(user: &User) {
     let pid = host_pid(user);
     kill_process(Pid::from_raw(pid).unwrap(), Signal::KILL).unwrap();
-    eventually("the host is gone", || !is_alive(pid));
+    // Linux shows a zombie once the first thread has ended, while the others still hold the socket.
+    let has_other_threads = || fs::read_dir(format!("/proc/{pid}/task")).is_ok_and(|threads| threads.count() > 1);
+    eventually("the host is gone", || !is_alive(pid) && !has_other_threads());
 }
 
 fn restart_then_crash(user: &User) {

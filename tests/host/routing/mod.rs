@@ -100,8 +100,8 @@ fn job(command: &str, origin: &str) -> StartProcessRequest {
     }
 }
 
-/// Shell text that waits for [`open_gate`].
-const GATE: &str = "until [ -e \"$HOME/gate\" ]; do sleep 0.05; done";
+/// Shell text that waits for [`open_gate`]. A shell whose `sleep` is killed first would otherwise say so.
+const GATE: &str = "until [ -e \"$HOME/gate\" ]; do sleep 0.05; done 2>/dev/null";
 
 fn open_gate(host: &Host) {
     host.write("home/gate", "");
