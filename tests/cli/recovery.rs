@@ -2,11 +2,9 @@
 
 use std::fs;
 
-use rustix::process::{Pid, Signal, kill_process};
-
 use crate::{
     pty::Pty,
-    support::is_alive,
+    support::{Signal, is_gone, signal},
     user::{User, eventually, text},
 };
 
@@ -16,10 +14,8 @@ fn host_pid(user: &User) -> i32 {
 
 fn crash(user: &User) {
     let pid = host_pid(user);
-    kill_process(Pid::from_raw(pid).unwrap(), Signal::KILL).unwrap();
-    // Linux shows a zombie once the first thread has ended, while the others still hold the socket.
-    let has_other_threads = || fs::read_dir(format!("/proc/{pid}/task")).is_ok_and(|threads| threads.count() > 1);
-    eventually("the host is gone", || !is_alive(pid) && !has_other_threads());
+    signal(pid, Signal::KILL);
+    eventually("the host is gone", || is_gone(pid));
 }
 
 fn restart_then_crash(user: &User) {

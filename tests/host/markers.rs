@@ -126,20 +126,18 @@ in_shells!(a_nested_shells_marker_removes_nothing: bash, zsh, fish, dash);
 #[cfg(target_os = "linux")]
 #[tokio::test]
 async fn an_unreadable_table_removes_nothing_and_the_next_marker_checks_again() {
-    use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
     let host = Host::start().await;
     let mut watch = host.watch().await;
     let shell = host.open_shell("bash").await;
     let fake = start_without_pid(&host, &shell).await;
 
     // With no descriptor to spare, the host cannot open /proc.
-    let starved = Rlimit { current: Some(0), ..getrlimit(Resource::Nofile) };
-    let usual = prlimit(Pid::from_raw(host.pid()), Resource::Nofile, starved).unwrap();
+    let restore = starve_of_descriptors(host.pid());
     fake.exit(0).await;
     host.until_explained(&shell.terminal, "stays until the next marker").await;
     assert_eq!(host.list().await.len(), 1);
 
-    prlimit(Pid::from_raw(host.pid()), Resource::Nofile, usual).unwrap();
+    restore();
     shell.enter("true").await;
     assert_eq!(watch.until_removed(&shell.terminal).await, RemovalReason::ShellReturned);
 }

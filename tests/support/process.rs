@@ -1,6 +1,6 @@
 //! Looks at the processes that a test has caused.
 
-use std::{ffi::OsStr, path::Path};
+use std::{ffi::OsStr, fs, path::Path};
 
 use rustix::process::{Signal, kill_process};
 use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
@@ -40,12 +40,28 @@ pub fn is_stopped(pid: i32) -> bool {
     status(pid) == Some(ProcessStatus::Stop)
 }
 
+/// Linux shows a zombie once the first thread has ended, while the others still hold its files and sockets.
+pub fn is_gone(pid: i32) -> bool {
+    !is_alive(pid) && !fs::read_dir(format!("/proc/{pid}/task")).is_ok_and(|threads| threads.count() > 1)
+}
+
 pub async fn until_gone(pid: i32) {
-    until(&format!("process {pid} to end"), async || !is_alive(pid)).await;
+    until(&format!("process {pid} to end"), async || is_gone(pid)).await;
 }
 
 pub fn signal(pid: i32, signal: Signal) {
     kill_process(rustix::process::Pid::from_raw(pid).unwrap(), signal).unwrap();
+}
+
+/// Keeps the process from opening anything. Returns what gives it its descriptors back.
+#[cfg(target_os = "linux")]
+pub fn starve_of_descriptors(pid: i32) -> impl FnOnce() {
+    use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
+    let set_limit = move |limit| prlimit(Pid::from_raw(pid), Resource::Nofile, limit).unwrap();
+    let usual = set_limit(Rlimit { current: Some(0), ..getrlimit(Resource::Nofile) });
+    move || {
+        set_limit(usual);
+    }
 }
 
 /// Zombies included.

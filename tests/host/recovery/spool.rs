@@ -105,15 +105,7 @@ async fn a_frozen_host_takes_the_hooks_that_gave_up_on_it_when_it_goes_on() {
 #[cfg(target_os = "linux")]
 #[tokio::test]
 async fn hooks_that_found_the_host_out_of_descriptors_count_once_it_has_some() {
-    use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
-    assert_a_spooled_turn_counts_once(async |host| {
-        let starved = Rlimit { current: Some(0), ..getrlimit(Resource::Nofile) };
-        let usual = prlimit(Pid::from_raw(host), Resource::Nofile, starved).unwrap();
-        move || {
-            prlimit(Pid::from_raw(host), Resource::Nofile, usual).unwrap();
-        }
-    })
-    .await;
+    assert_a_spooled_turn_counts_once(async |host| starve_of_descriptors(host)).await;
 }
 
 #[tokio::test]
