@@ -37,6 +37,7 @@ pub enum Reason {
     StaleQuestion,
     CannotRespond,
     NotInterrupted,
+    HistoryUnavailable,
     TerminalExists,
     RequestIdReused,
     LaunchAborted,

@@ -5,6 +5,7 @@
 
 mod bindings;
 mod error;
+mod history;
 mod ids;
 mod limits;
 mod policy;
@@ -20,6 +21,6 @@ mod tracked;
 mod turns;
 
 pub use self::{
-    bindings::*, error::*, ids::*, limits::*, policy::*, process::*, questions::*, routing::*, screen::*, spec::*,
+    bindings::*, error::*, history::*, ids::*, limits::*, policy::*, process::*, questions::*, routing::*, screen::*, spec::*,
     state::*, text::*, time::*, tracked::*, turns::*,
 };

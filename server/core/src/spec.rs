@@ -36,6 +36,8 @@ pub struct LaunchSpec {
     pub identity: LaunchIdentity,
     pub timeout: Duration,
     pub idle_timeout: Option<Duration>,
+    /// Set only where the agent can resume, and its command runs under the script that starts it again.
+    pub hibernate_after: Option<Duration>,
     pub may_trust: bool,
     pub in_default_home: bool,
     pub hooks_installed: bool,

@@ -28,6 +28,7 @@ frozen! {
         token: String, identity as "stamp": LaunchIdentity, timeout: Duration, idle_timeout: Option<Duration>,
         may_trust: bool, in_default_home: bool, hooks_installed: bool,
         #[serde(default, skip_serializing_if = "Option::is_none")] policy: Option<Policy>,
+        #[serde(default, skip_serializing_if = "Option::is_none")] hibernate_after: Option<Duration>,
     }
     struct LaunchIdentity = core::LaunchIdentity {
         agent: String, definition: String, reuse_key: Option<String>, resumed: Option<String>,
@@ -51,6 +52,9 @@ frozen! {
     struct Live = core::Live {
         binding: Binding, process: Option<ProcessId>, guessed: bool, suspended: bool, cleared: bool,
         activity: Activity, transcript: Option<String>, question_prefix: String,
+        #[serde(default = "awake", skip_serializing_if = "is_awake")] sleep: Sleep,
+        #[serde(default, skip_serializing_if = "Option::is_none")] resumable: Option<String>,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")] has_work_left: bool,
     }
     struct Former = core::Former { binding: Binding, ending: ConversationEnd }
     struct Binding = core::Binding {
@@ -60,6 +64,7 @@ frozen! {
         turns_finished: u32, last_turn_status: Option<TurnStatus>, pid: Option<i32>, launched: bool, external: bool,
         reuse_key: Option<String>, owner: Option<String>, started_order: u64, event_order: u64,
         #[serde(default, skip_serializing_if = "Option::is_none")] began_in: Option<String>,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")] hibernated: bool,
     }
     struct TurnEnd = core::TurnEnd { status: TurnStatus, reply: Option<String>, detail: String }
     struct ConversationEnd = core::ConversationEnd { certainty: Certainty, process: Option<ProcessId> }
@@ -117,6 +122,7 @@ frozen! {
 }
 
 frozen! {
+    enum Sleep = core::Sleep { Awake, Asleep, Waking, Heard }
     enum AgentState = core::AgentState { Idle, Working, Waiting, Failed, Suspended }
     enum EventType = core::EventType { Attached, Start, PermissionRequest, Stop, Failed, Detached }
     enum Certainty = core::Certainty { Verified, Superseded, Inferred }
@@ -280,4 +286,12 @@ pub struct SpoolHeader {
 
 fn is_zero(count: &u32) -> bool {
     *count == 0
+}
+
+fn awake() -> Sleep {
+    Sleep::Awake
+}
+
+fn is_awake(sleep: &Sleep) -> bool {
+    matches!(sleep, Sleep::Awake)
 }

@@ -132,6 +132,10 @@ impl EndedConversations {
         self.forget_oldest();
     }
 
+    pub(super) fn workspaces(&self) -> impl Iterator<Item = &WorkspaceId> {
+        self.resumable.keys()
+    }
+
     /// Latest first. Some may be live again.
     pub(super) fn resumable(&self, workspace: &WorkspaceId) -> impl Iterator<Item = &Resumable> + use<'_> {
         self.resumable.get(workspace).into_iter().flatten()

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::{Asked, EventType, QuestionStep, RemovalReason, Source, TurnStatus, Verdict};
+use super::{Asked, EventType, QuestionStep, RemovalReason, Sleep, Source, TurnStatus, Verdict};
+use crate::history::Note;
 use crate::ids::{AgentId, ConversationId, DefinitionId, TokenHash};
 use crate::process::ProcessId;
 use crate::questions::Content;
@@ -33,6 +34,8 @@ pub enum Evidence {
         how: String,
     },
     Cleared,
+    /// The host is ending the agent's processes, or starting them again.
+    Sleep(Sleep),
 }
 
 impl Evidence {
@@ -129,6 +132,10 @@ pub struct Hook {
     pub prompt: Option<String>,
     pub reply: Option<String>,
     pub transcript: Option<String>,
+    /// What it tells for the history.
+    pub notes: Vec<Note>,
+    /// It is a stop that names work which goes on, or is planned for later.
+    pub leaves_work: bool,
     /// It is a stop, and its agent does not look at rest yet.
     pub is_proposal: bool,
     /// Its prompt or its reply is not whole.

@@ -4,7 +4,7 @@ use super::order::{Place, Standing};
 use super::transition::{Live, Transition, UNBOUND};
 use super::{
     AgentEffect, Applied, Bindings, Certainty, ConversationEnd, EventType, Hook, Ignored, RemovalReason, Sender,
-    Signal, Tie, Verdict,
+    Signal, Sleep, Tie, Verdict,
 };
 use crate::ids::TerminalId;
 use crate::text::quoted;
@@ -300,6 +300,12 @@ fn learn_from(hook: &Hook, live: &mut Live, effects: &mut Vec<AgentEffect>) {
         live.suspended = trace.stopped;
     }
     live.cleared = hook.signal == Signal::Cleared;
+    if live.sleep == Sleep::Waking {
+        live.sleep = Sleep::Heard;
+    }
+    if matches!(hook.signal, Signal::Stop | Signal::FinalStop) {
+        live.has_work_left = hook.leaves_work;
+    }
     if let Some(transcript) = &hook.transcript {
         live.transcript = Some(transcript.as_str().into());
     }

@@ -14,6 +14,7 @@ mod journal;
 mod map;
 mod model;
 mod order;
+mod sleep;
 mod subscription;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -37,6 +38,7 @@ pub use self::journal::{Applied, Ignored, Journal, JournalEntry, Source, Verdict
 pub use self::map::{BindingMap, KeyFilter};
 pub use self::model::*;
 pub use self::order::{EarlyEnd, PastEvent, Timeline};
+pub use self::sleep::Sleep;
 pub use self::subscription::{Message, Subscription, Update};
 pub use self::transition::{Former, Live};
 use self::transition::{TrackedTerminal, Transition};
@@ -53,6 +55,7 @@ pub struct Bound {
     pub binding: Arc<Binding>,
     pub process: Option<ProcessId>,
     pub epoch: u64,
+    pub sleep: Sleep,
     /// It has said that it stopped, and its turn has not ended yet.
     pub holds_stop: bool,
     /// Its turn has ended, whatever it asks.
@@ -194,6 +197,7 @@ impl Bindings {
             binding: self.map.get(terminal)?.clone(),
             process: live.process,
             epoch: live.activity.epoch,
+            sleep: live.sleep,
             started: live.activity.started.clone(),
             after_turn: live.activity.after_turn,
             heard_hook: self.terminals.get(terminal)?.journal.heard_hook,
@@ -205,6 +209,11 @@ impl Bindings {
 
     pub fn journal(&self, terminal: &TerminalId) -> Option<&Journal> {
         self.terminals.get(terminal).map(|tracked| &tracked.journal).or_else(|| Some(&self.closed.peek(terminal)?.0))
+    }
+
+    /// In no order.
+    pub fn workspaces_with_resumables(&self) -> impl Iterator<Item = &WorkspaceId> {
+        self.conversations.workspaces()
     }
 
     /// Latest first.

@@ -27,6 +27,7 @@ pub struct Binding {
     pub pid: Option<i32>,
     pub launched: bool,
     pub external: bool,
+    pub hibernated: bool,
     pub reuse_key: Option<ReuseKey>,
     pub owner: Option<UiSessionId>,
     /// Order of arrival of the event that began it. Clocks can jump, so they order nothing.

@@ -5,10 +5,10 @@ use std::time::SystemTime;
 
 use super::{
     Activity, AgentEffect, AgentState, Applied, Binding, BindingMap, Certainty, Change, Checks, ConversationEnd,
-    EndedConversations, EventType, Evidence, Journal, Outcome, Question, QuestionStep, RemovalReason, Sighting, Source,
+    EndedConversations, EventType, Evidence, Journal, Outcome, Question, QuestionStep, RemovalReason, Sighting, Sleep, Source,
     Timeline, Verdict,
 };
-use crate::ids::{AgentId, TerminalId};
+use crate::ids::{AgentId, ConversationId, TerminalId};
 use crate::process::ProcessId;
 use crate::spec::{LaunchIdentity, TerminalSpec};
 use crate::text::quoted;
@@ -39,6 +39,11 @@ pub struct Live {
     pub transcript: Option<Arc<str>>,
     /// Makes its question ids unlike those of any other agent.
     pub question_prefix: String,
+    pub sleep: Sleep,
+    /// Its latest conversation that it could resume. Kept only where it may hibernate.
+    pub resumable: Option<ConversationId>,
+    /// Its latest stop named work that goes on, or is planned for later.
+    pub has_work_left: bool,
 }
 
 impl Live {
@@ -68,7 +73,16 @@ pub(super) const UNBOUND: &str = "the terminal has no binding";
 
 impl Transition<'_> {
     pub fn run(mut self, evidence: Evidence) -> Outcome {
+        if self.tracked.live.as_ref().is_some_and(|live| live.sleep.ignores(&evidence)) {
+            let verdict: Verdict = Err("the agent is hibernated".into());
+            if let Evidence::Hook(hook) = evidence {
+                self.record(Source::Hook, hook.describe(), verdict.clone());
+            }
+            return Outcome { verdict, effects: self.effects };
+        }
         let (source, what, verdict) = match evidence {
+            Evidence::Sleep(Sleep::Asleep) => (Source::Launch, "it hibernates".into(), self.sleep(Sleep::Asleep)),
+            Evidence::Sleep(sleep) => (Source::Launch, "it is woken".into(), self.sleep(sleep)),
             Evidence::Hook(mut hook) => {
                 let what = hook.describe();
                 if let Some(sender) = self.tracked.live.as_ref().and_then(|live| live.stray_sender(&hook)) {
@@ -109,6 +123,10 @@ impl Transition<'_> {
             live.binding.launched = launched;
         }
         let live = self.tracked.live.as_mut().ok_or(UNBOUND)?;
+        if !std::mem::take(&mut live.sleep).is_awake() && live.process.is_none() {
+            (live.process, live.guessed) = (process, true);
+            self.effects.push(AgentEffect::WatchProcess(process));
+        }
         live.binding.definition = Some(identity.definition);
         live.binding.reuse_key = identity.reuse_key;
         live.binding.conversation = live.binding.conversation.take().or(identity.resumed);
@@ -169,6 +187,7 @@ impl Transition<'_> {
             pid: None,
             launched: false,
             external: spec.is_external(),
+            hibernated: false,
             reuse_key: None,
             owner: spec.owner.clone(),
             started_order: self.order,
@@ -182,15 +201,19 @@ impl Transition<'_> {
             cleared: false,
             activity: Activity::default(),
             transcript: None,
+            sleep: Sleep::Awake,
+            resumable: None,
+            has_work_left: false,
             question_prefix: format!("q-{}-{}", self.map.feed.run, self.order),
         })
     }
 
     /// Brings the map up to date with the bound agent.
     pub fn publish(&mut self) -> Verdict {
+        self.note_resumable();
         let live = self.tracked.live.as_mut().ok_or(UNBOUND)?;
         let oldest = live.activity.shown_questions().next().map(|question| live.question_id(question));
-        let Live { binding, activity, process, suspended, .. } = live;
+        let Live { binding, activity, process, suspended, sleep, .. } = live;
         let state = if *suspended { AgentState::Suspended } else { activity.state };
         if state != binding.state {
             binding.state = state;
@@ -200,7 +223,8 @@ impl Transition<'_> {
         binding.question_id = oldest.filter(|_| state == AgentState::Waiting);
         binding.turns_finished = activity.turns_finished;
         binding.last_turn_status = activity.last_turn_status;
-        binding.pid = process.map(|process| process.pid);
+        binding.hibernated = !sleep.is_awake();
+        binding.pid = process.filter(|_| sleep.is_awake()).map(|process| process.pid);
 
         let known = self.map.get(self.terminal);
         let verb = match known {

@@ -77,6 +77,7 @@ pub struct Adoption {
 impl State {
     pub fn adopt(&mut self, records: Records, found: &Surroundings) -> Adoption {
         let mut adoption = Adoption::default();
+        self.is_adopting = true;
         self.bindings.conversations.restore((records.ending, records.resumable));
         let mut events = HashMap::<_, Vec<_>>::new();
         present(records.ui_event).for_each(|((id, at), event)| events.entry(id).or_default().push((at, event)));
@@ -107,6 +108,7 @@ impl State {
             self.adopt_terminal(saved, found, &mut adoption);
         }
         self.adopt_turns(present(records.turn).map(|(_, turn)| turn).collect(), actives, found);
+        self.record_adopted();
 
         let mut processes: Vec<_> = processes.into_values().collect();
         processes.sort_by_key(|record| (record.order == 0, record.order, record.spec.started_at));
@@ -146,7 +148,7 @@ impl State {
         restored.was_told_to_stop |= found.is_behind;
         self.change_lane(id, |lane, _| *lane = restored);
         let effects = self.bindings.restore(id, agent, self.now.wall);
-        self.follow_agent(id, effects);
+        self.follow_agent(id, effects, self.now.wall);
         if let Some(open) = answered.and_then(|answered| self.question(id, &answered)) {
             self.move_question(&open, QuestionStep::Closed, Source::Caller, "an earlier host had answered it".into());
         }

@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use super::State;
 use crate::bindings::{Binding, Bound, Evidence, QuestionStep, Source, TurnEnd, TurnStatus};
+use crate::history::Origin;
 use crate::ids::TerminalId;
 use crate::turns::{Active, KeysSeen, Lane, Ledger, Leftover, Obstacle, Phase, TranscriptMark};
 
@@ -114,6 +115,7 @@ impl State {
             (Order::End(phase, end), Some(active)) if active.phase == phase => lane.end_active(&end, ledger),
             _ => {}
         });
+        self.record_standing(id, Origin::Agent, self.now.wall);
     }
 
     /// The turn gets its outcome even if its terminal has gone meanwhile.

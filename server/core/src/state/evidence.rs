@@ -8,6 +8,7 @@ use crate::bindings::{
     AgentEffect, Binding, Evidence, Finding, Hook, QuestionStep, RemovalReason, Route, Sender, Signal, Source, Verdict,
 };
 use crate::error::{Error, Result};
+use crate::history::Origin;
 use crate::ids::{TerminalId, WorkspaceId};
 use crate::process::ProcessId;
 use crate::spec::TerminalSpec;
@@ -57,7 +58,10 @@ impl State {
             }
             _ => (None, false),
         };
+        let mut notes = if let Evidence::Hook(hook) = &mut evidence { std::mem::take(&mut hook.notes) } else { Vec::new() };
         let outcome = self.bindings.apply(id, evidence, at);
+        // What an event tells is of the turn that it ends, or else of the one that it begins.
+        let has_notes = outcome.verdict.is_ok() && !notes.is_empty() && !self.record_notes(id, &mut notes, at);
         let after = self.bindings.map().get(id).map(phase);
         // The keys that answered a question still count, since they may also have ended the turn. Those from before a
         // hook was let go reached no dialog.
@@ -70,7 +74,10 @@ impl State {
         if let Some(terminal) = self.terminals.change(id).filter(|_| is_new_phase) {
             terminal.phase_since = self.now.instant;
         }
-        self.follow_agent(id, outcome.effects);
+        self.follow_agent(id, outcome.effects, at);
+        if has_notes {
+            self.record_notes(id, &mut notes, at);
+        }
         let is_transient = self.terminals.get(id).is_some_and(|open| open.life == Life::Transient);
         if is_transient && self.bindings.map().get(id).is_none() {
             self.close(id, RemovalReason::TerminalExited);
@@ -155,11 +162,12 @@ impl State {
     }
 
     /// Lets the lane hear what the agent did, and passes that and the changed bindings on to the host.
-    pub(super) fn follow_agent(&mut self, id: &TerminalId, effects: Vec<AgentEffect>) {
+    pub(super) fn follow_agent(&mut self, id: &TerminalId, effects: Vec<AgentEffect>, at: SystemTime) {
         self.index_questions(id);
-        let Some(terminal) = self.terminals.change(id) else { return };
-        let mut uninspectable = None;
+        let is_end = |effect: &AgentEffect| matches!(effect, AgentEffect::TurnEnded(_));
+        let (mut uninspectable, mut ends_ahead) = (None, effects.iter().filter(|it| is_end(it)).count() as u32);
         for effect in effects {
+            let Some(terminal) = self.terminals.change(id) else { return };
             match &effect {
                 AgentEffect::Check(ticket) if ticket.process.or(terminal.life.root()).is_none() => {
                     uninspectable = Some(*ticket);
@@ -176,8 +184,12 @@ impl State {
                 let (active, bound) = (active.clone(), self.bindings.bound(id));
                 self.effects.push(Effect::ReadTranscript(Reading { terminal: id.clone(), active, bound, end }.into()));
             }
+            self.record_step(id, &effect, ends_ahead, at);
+            ends_ahead -= u32::from(is_end(&effect));
             self.effects.push(Effect::Agent(id.clone(), effect));
         }
+        self.record_standing(id, Origin::Agent, at);
+        let Some(terminal) = self.terminals.change(id) else { return };
         if let Some(binding) = self.bindings.map().get(id) {
             terminal.lane.see(binding, &mut self.ledger);
         }

@@ -79,7 +79,12 @@ impl State {
         }
         self.apply(&spec.id, Evidence::Ready { identity, process });
         let Ok(binding) = self.binding(&spec.id).cloned() else { return false };
-        self.end_launch(spec, Ok(binding));
+        if self.launches.iter().any(|launch| launch.id == spec.id) {
+            self.end_launch(spec, Ok(binding));
+        } else {
+            // It woke from hibernation, and gets its whole idle time anew.
+            self.terminals.change(&spec.id).into_iter().for_each(|terminal| terminal.phase_since = self.now.instant);
+        }
         true
     }
 

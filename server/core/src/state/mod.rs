@@ -6,6 +6,8 @@
 mod adoption;
 mod delivery;
 mod evidence;
+mod hibernation;
+mod history;
 mod launches;
 mod life;
 mod prompts;
@@ -23,6 +25,8 @@ use std::task::Waker;
 pub use self::adoption::{Adoption, Surroundings, Survivor};
 pub use self::delivery::{LaneView, Order, Reading};
 pub use self::evidence::{Heard, Timing};
+pub use self::hibernation::Rest;
+use self::history::Told;
 pub use self::launches::{Found, Wanted};
 pub use self::life::Life;
 use self::life::TerminalState;
@@ -31,6 +35,7 @@ pub use self::questions::OpenQuestion;
 pub use self::saved::{Records, SavedHost, SavedTerminal};
 use crate::bindings::{AgentEffect, Binding, Bindings, Change, FeedSizes, RemovalReason};
 use crate::error::{Error, Result};
+use crate::history::{Happening, TurnEvent};
 use crate::ids::{BackgroundId, TerminalId, TurnId, UiSessionId, WorkspaceId};
 use crate::limits::{Limits, Store};
 use crate::process::ProcessId;
@@ -59,6 +64,9 @@ pub struct State {
     /// In flight. One that has failed stays until its terminal is gone.
     launches: Vec<Arc<TerminalSpec>>,
     ledger: Ledger,
+    /// The terminals in which a turn runs.
+    told: HashMap<TerminalId, Told>,
+    is_adopting: bool,
     router: Router,
     processes: Processes,
     shutdown: Option<Shutdown>,
@@ -80,6 +88,7 @@ pub enum Effect {
     LaunchEnded(TerminalId, Result<Arc<Binding>>),
     Published(Change),
     WakeWatcher(Waker),
+    Happened(Box<Happening>),
     TurnChanged(TurnId, Progress),
     TerminalChanged(TerminalId),
     UiSessionChanged(UiSessionId),
@@ -125,6 +134,8 @@ impl State {
             question_bytes: 0,
             launches: Vec::new(),
             ledger: Ledger::new(limits, now.wall),
+            told: HashMap::new(),
+            is_adopting: false,
             router: Router::new(limits.ui_session_events, limits.ui_event_bytes),
             processes: Processes::new(limits),
             shutdown: None,
@@ -139,7 +150,14 @@ impl State {
         let outcome = act(self);
         let mut effects = std::mem::take(&mut self.effects);
         self.ledger.turns.take_touched();
-        effects.extend(self.ledger.news.drain(..).map(|(id, progress)| Effect::TurnChanged(id, progress)));
+        for (turn, progress) in self.ledger.news.drain(..) {
+            if progress.status.is_final() {
+                let what = TurnEvent::Ended(progress.clone());
+                let ended = Happening { turn: turn.clone(), at: now.wall, binding: None, transcript: None, what };
+                effects.push(Effect::Happened(ended.into()));
+            }
+            effects.push(Effect::TurnChanged(turn, progress));
+        }
         effects.extend(self.terminals.take_touched().into_iter().map(Effect::TerminalChanged));
         effects.extend(self.router.sessions.take_touched().into_iter().map(Effect::UiSessionChanged));
         effects.extend(self.processes.records.take_touched().into_iter().map(Effect::ProcessChanged));

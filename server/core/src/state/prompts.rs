@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::State;
 use crate::bindings::TurnStatus;
 use crate::error::{Error, Reason, Result};
+use crate::history::TurnEvent;
 use crate::ids::{ConversationId, RequestId, TerminalId, TurnId, WorkspaceId};
 use crate::turns::{Obstacle, Pending, Phase, Progress, Prompt, Stage, Turn, TurnFacts, UNCONFIRMED};
 
@@ -50,6 +51,7 @@ impl State {
         }
         self.ledger.check_room(&prompt, !lane.is_empty())?;
         let (timeout, order) = (request.queue_timeout.unwrap_or(DEFAULT_QUEUE_TIMEOUT), self.ledger.latest_order + 1);
+        self.record(&terminal, id.clone(), self.now.wall, TurnEvent::Queued(prompt.clone()));
         let facts = TurnFacts { id: id.clone(), terminal, workspace, request: request_id, fingerprint, order }.into();
         let turn =
             Turn { facts, stage: Stage::Open { prompt, conversation, expires_at: self.now.wall.checked_add(timeout) } };

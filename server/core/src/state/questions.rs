@@ -17,16 +17,15 @@ const BYTES_WHEN_FULL: usize = 4096;
 pub struct OpenQuestion {
     pub id: String,
     pub binding: Arc<Binding>,
-    /// The caller's turn that it holds up.
+    /// The turn that it holds up.
     pub turn: Option<TurnId>,
     pub question: Question,
 }
 
 impl State {
     /// Oldest first, also those that no reader may see yet.
-    fn every_question(&self, id: &TerminalId) -> impl Iterator<Item = OpenQuestion> {
-        let active = self.terminals.get(id).and_then(|terminal| terminal.lane.active.as_ref());
-        let turn = active.filter(|active| active.is_running()).map(|active| &active.pending.turn);
+    pub(super) fn every_question(&self, id: &TerminalId) -> impl Iterator<Item = OpenQuestion> {
+        let turn = self.running_turn(id);
         let agent = self.bindings.live(id).zip(self.bindings.map().get(id));
         agent.into_iter().flat_map(move |(live, binding)| {
             live.activity.questions.iter().map(move |question| OpenQuestion {

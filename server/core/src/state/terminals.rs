@@ -137,7 +137,7 @@ impl State {
     pub fn close(&mut self, id: &TerminalId, reason: RemovalReason) {
         let Some((spec, order)) = self.open_terminal(id).map(|open| (open.spec.clone(), open.order)) else { return };
         let effects = self.bindings.close(id, reason, self.now.wall);
-        self.follow_agent(id, effects);
+        self.follow_agent(id, effects, self.now.wall);
         if self.workspaces.get_mut(&spec.workspace).is_some_and(|open| open.remove(&order).is_some() && open.is_empty())
         {
             self.workspaces.remove(&spec.workspace);

@@ -268,7 +268,7 @@ impl Lane {
     }
 
     /// Ends the queued turns that `is_chosen` picks, as not delivered.
-    fn withdraw(&mut self, is_chosen: impl Fn(&Pending) -> bool, why: &str, ledger: &mut Ledger) {
+    pub fn withdraw(&mut self, is_chosen: impl Fn(&Pending) -> bool, why: &str, ledger: &mut Ledger) {
         for pending in self.queue.iter().filter(|pending| is_chosen(pending)) {
             ledger.end(&pending.turn, TurnStatus::NotDelivered, "", why);
         }

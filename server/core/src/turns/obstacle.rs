@@ -16,6 +16,8 @@ pub enum Obstacle {
     HostRestarting,
     #[error("The checkpoint cannot be written, so after a crash the prompt could run twice. Free some disk space.")]
     CannotSave,
+    #[error("The agent is waking from hibernation.")]
+    Waking,
     #[error("The agent is still starting.")]
     Starting,
     #[error("The agent is no longer in the config file.")]
