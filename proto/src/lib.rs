@@ -4,6 +4,15 @@
 #[allow(clippy::large_enum_variant, reason = "generated code")]
 pub mod v1 {
     include!("generated/agenthost.v1.rs");
+
+    // `Turn` is `Eq` and `Hash`, so what it holds must be. A host never sends a cost that is NaN.
+    impl Eq for Usage {}
+
+    impl std::hash::Hash for Usage {
+        fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+            (self.input_tokens, self.output_tokens, self.cache_read_tokens, self.cache_write_tokens).hash(state);
+        }
+    }
 }
 
 /// The encoded `FileDescriptorSet` of the API, comments included.

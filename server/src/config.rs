@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use agenthost_core::{AgentId, DefinitionId, Error, Limits, Result};
 use agenthost_sys::files::read_text;
@@ -24,6 +25,8 @@ struct File<A> {
     limits: Limits,
     #[serde(default)]
     disposal: DisposalConfig,
+    #[serde(default, with = "humantime_serde")]
+    hibernate_after: Option<Duration>,
 }
 
 #[derive(Debug)]
@@ -31,6 +34,8 @@ pub struct Config {
     pub catalog: Catalog,
     pub limits: Limits,
     pub disposal: DisposalConfig,
+    /// For the launches that do not say.
+    pub hibernate_after: Option<Duration>,
     /// The `[agents.*]` tables as they were written.
     pub agent_tables: BTreeMap<AgentId, toml::Table>,
     definitions: BTreeMap<DefinitionId, Definition>,
@@ -71,6 +76,7 @@ impl Config {
             catalog,
             limits: file.limits,
             disposal: file.disposal,
+            hibernate_after: file.hibernate_after,
             agent_tables: file.agents,
             definitions: file.definitions,
         })

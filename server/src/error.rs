@@ -53,7 +53,9 @@ impl From<Error> for Status {
             AgentExited | NoAgent | AgentBusy | StaleQuestion | CannotRespond | NotInterrupted | ExternalTerminal => {
                 Code::FailedPrecondition
             }
-            SpawnFailed | RestartRefused | DashboardNotBuilt | DashboardUnavailable => Code::FailedPrecondition,
+            SpawnFailed | RestartRefused | DashboardNotBuilt | DashboardUnavailable | HistoryUnavailable => {
+                Code::FailedPrecondition
+            }
             TerminalExists | RequestIdReused => Code::AlreadyExists,
             LaunchAborted => Code::Aborted,
             LimitReached | OutOfResources => Code::ResourceExhausted,

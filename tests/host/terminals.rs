@@ -73,7 +73,7 @@ async fn workspaces_are_paged_and_compared_exactly() {
     for id in ids {
         host.report(ReportEventRequest { workspace_id: id.into(), ..host.event(&format!("pane {id}"), "Start") }).await;
     }
-    let (mut listed, mut request) = (Vec::new(), ListWorkspacesRequest { page_size: 2, page_token: "".into() });
+    let (mut listed, mut request) = (Vec::new(), ListWorkspacesRequest { page_size: 2, ..Default::default() });
     for is_last in [false, false, true] {
         let page = ok(host.agents().list_workspaces(request.clone())).await;
         assert_eq!(page.next_page_token.is_empty(), is_last);

@@ -64,6 +64,10 @@ pub struct Binding {
     /// Its terminal closes with this UI session. Empty when none owns it.
     #[prost(string, tag = "20")]
     pub owner_ui_session_id: ::prost::alloc::string::String,
+    /// Its processes were ended to save memory, so it is IDLE with no `pid`. A
+    /// prompt, a key or a viewer resumes its conversation.
+    #[prost(bool, tag = "21")]
+    pub hibernated: bool,
 }
 impl ::prost::Name for Binding {
     const NAME: &'static str = "Binding";
@@ -280,6 +284,289 @@ impl TurnStatus {
             "TURN_STATUS_AGENT_EXITED" => Some(Self::AgentExited),
             "TURN_STATUS_NOT_DELIVERED" => Some(Self::NotDelivered),
             "TURN_STATUS_UNKNOWN" => Some(Self::Unknown),
+            _ => None,
+        }
+    }
+}
+/// Tokens and cost as the agent states them, its subagents' included. Nothing is
+/// estimated. The four counts do not overlap.
+#[derive(Clone, Copy, PartialEq, ::prost::Message)]
+pub struct Usage {
+    /// Sent to the model, and neither read from its cache nor written to it.
+    #[prost(uint64, tag = "1")]
+    pub input_tokens: u64,
+    /// Written by the model, its reasoning included.
+    #[prost(uint64, tag = "2")]
+    pub output_tokens: u64,
+    /// Sent to the model from its cache.
+    #[prost(uint64, tag = "3")]
+    pub cache_read_tokens: u64,
+    /// Sent to the model and written to its cache.
+    #[prost(uint64, tag = "4")]
+    pub cache_write_tokens: u64,
+    /// In US dollars. Unset: the agent states no cost.
+    #[prost(double, optional, tag = "5")]
+    pub cost_usd: ::core::option::Option<f64>,
+}
+impl ::prost::Name for Usage {
+    const NAME: &'static str = "Usage";
+    const PACKAGE: &'static str = "agenthost.v1";
+    fn full_name() -> ::prost::alloc::string::String {
+        "agenthost.v1.Usage".into()
+    }
+    fn type_url() -> ::prost::alloc::string::String {
+        "/agenthost.v1.Usage".into()
+    }
+}
+/// Why a turn is FAILED.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Failure {
+    /// Its kind.
+    #[prost(enumeration = "FailureKind", tag = "1")]
+    pub kind: i32,
+    /// When the limit resets. Unset: the agent did not say.
+    #[prost(message, optional, tag = "2")]
+    pub retry_at: ::core::option::Option<::prost_types::Timestamp>,
+}
+impl ::prost::Name for Failure {
+    const NAME: &'static str = "Failure";
+    const PACKAGE: &'static str = "agenthost.v1";
+    fn full_name() -> ::prost::alloc::string::String {
+        "agenthost.v1.Failure".into()
+    }
+    fn type_url() -> ::prost::alloc::string::String {
+        "/agenthost.v1.Failure".into()
+    }
+}
+/// A tool call of the agent has begun. It may yet be asked about, or denied.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ToolStarted {
+    /// The same in its ToolFinished.
+    #[prost(string, tag = "1")]
+    pub call_id: ::prost::alloc::string::String,
+    /// The tool, as the agent names it.
+    #[prost(string, tag = "2")]
+    pub tool: ::prost::alloc::string::String,
+    /// Its command, path or URL, for a one-line display. Empty if it has none.
+    #[prost(string, tag = "3")]
+    pub summary: ::prost::alloc::string::String,
+    /// Its input, as the agent gave it.
+    #[prost(string, tag = "4")]
+    pub input_json: ::prost::alloc::string::String,
+    /// `input_json` was cut at 64 KiB, and is no longer JSON.
+    #[prost(bool, tag = "5")]
+    pub truncated: bool,
+}
+impl ::prost::Name for ToolStarted {
+    const NAME: &'static str = "ToolStarted";
+    const PACKAGE: &'static str = "agenthost.v1";
+    fn full_name() -> ::prost::alloc::string::String {
+        "agenthost.v1.ToolStarted".into()
+    }
+    fn type_url() -> ::prost::alloc::string::String {
+        "/agenthost.v1.ToolStarted".into()
+    }
+}
+/// A tool call has ended. A turn that ends early may leave some without this.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ToolFinished {
+    /// That of its ToolStarted.
+    #[prost(string, tag = "1")]
+    pub call_id: ::prost::alloc::string::String,
+    /// The tool, as the agent names it.
+    #[prost(string, tag = "2")]
+    pub tool: ::prost::alloc::string::String,
+    /// The agent says that it failed or was denied.
+    #[prost(bool, tag = "3")]
+    pub failed: bool,
+}
+impl ::prost::Name for ToolFinished {
+    const NAME: &'static str = "ToolFinished";
+    const PACKAGE: &'static str = "agenthost.v1";
+    fn full_name() -> ::prost::alloc::string::String {
+        "agenthost.v1.ToolFinished".into()
+    }
+    fn type_url() -> ::prost::alloc::string::String {
+        "/agenthost.v1.ToolFinished".into()
+    }
+}
+/// A question is closed.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Answered {
+    /// The question's id. One that a policy decided had no `question` event.
+    #[prost(string, tag = "1")]
+    pub question_id: ::prost::alloc::string::String,
+    /// The start of its text.
+    #[prost(string, tag = "2")]
+    pub text: ::prost::alloc::string::String,
+    /// What was answered, such as "allowed". Empty when the host did not give the
+    /// answer: a person did, or the agent withdrew the question.
+    #[prost(string, tag = "3")]
+    pub answer: ::prost::alloc::string::String,
+    /// The answer was a no.
+    #[prost(bool, tag = "4")]
+    pub denied: bool,
+    /// Why a policy decided so. Empty when none did.
+    #[prost(string, tag = "5")]
+    pub rule: ::prost::alloc::string::String,
+}
+impl ::prost::Name for Answered {
+    const NAME: &'static str = "Answered";
+    const PACKAGE: &'static str = "agenthost.v1";
+    fn full_name() -> ::prost::alloc::string::String {
+        "agenthost.v1.Answered".into()
+    }
+    fn type_url() -> ::prost::alloc::string::String {
+        "/agenthost.v1.Answered".into()
+    }
+}
+/// A request to the model failed, and the agent will try again by itself.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Retrying {
+    /// The agent's words.
+    #[prost(string, tag = "1")]
+    pub reason: ::prost::alloc::string::String,
+    /// When. Unset: the agent did not say.
+    #[prost(message, optional, tag = "2")]
+    pub retry_at: ::core::option::Option<::prost_types::Timestamp>,
+}
+impl ::prost::Name for Retrying {
+    const NAME: &'static str = "Retrying";
+    const PACKAGE: &'static str = "agenthost.v1";
+    fn full_name() -> ::prost::alloc::string::String {
+        "agenthost.v1.Retrying".into()
+    }
+    fn type_url() -> ::prost::alloc::string::String {
+        "/agenthost.v1.Retrying".into()
+    }
+}
+/// Events are missing here.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct TurnGap {
+    /// Why.
+    #[prost(string, tag = "1")]
+    pub reason: ::prost::alloc::string::String,
+}
+impl ::prost::Name for TurnGap {
+    const NAME: &'static str = "TurnGap";
+    const PACKAGE: &'static str = "agenthost.v1";
+    fn full_name() -> ::prost::alloc::string::String {
+        "agenthost.v1.TurnGap".into()
+    }
+    fn type_url() -> ::prost::alloc::string::String {
+        "/agenthost.v1.TurnGap".into()
+    }
+}
+/// The ended turns of one agent in one workspace on one day.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct UsageSum {
+    /// As YYYY-MM-DD in the host's time zone.
+    #[prost(string, tag = "1")]
+    pub day: ::prost::alloc::string::String,
+    /// The agent.
+    #[prost(string, tag = "2")]
+    pub agent_id: ::prost::alloc::string::String,
+    /// The workspace.
+    #[prost(string, tag = "3")]
+    pub workspace_id: ::prost::alloc::string::String,
+    /// How many turns ran.
+    #[prost(uint64, tag = "4")]
+    pub turns: u64,
+    /// How many of them have usage, and so count in `usage`.
+    #[prost(uint64, tag = "5")]
+    pub turns_with_usage: u64,
+    /// Their sum. Unset: none has any.
+    #[prost(message, optional, tag = "6")]
+    pub usage: ::core::option::Option<Usage>,
+}
+impl ::prost::Name for UsageSum {
+    const NAME: &'static str = "UsageSum";
+    const PACKAGE: &'static str = "agenthost.v1";
+    fn full_name() -> ::prost::alloc::string::String {
+        "agenthost.v1.UsageSum".into()
+    }
+    fn type_url() -> ::prost::alloc::string::String {
+        "/agenthost.v1.UsageSum".into()
+    }
+}
+/// Who began a turn.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
+#[repr(i32)]
+pub enum TurnOrigin {
+    /// Not known.
+    Unspecified = 0,
+    /// A caller, through Prompt.
+    Prompted = 1,
+    /// A person, in the agent's terminal.
+    Typed = 2,
+    /// The agent itself, as when a background task wakes it.
+    Agent = 3,
+}
+impl TurnOrigin {
+    /// String value of the enum field names used in the ProtoBuf definition.
+    ///
+    /// The values are not transformed in any way and thus are considered stable
+    /// (if the ProtoBuf definition does not change) and safe for programmatic use.
+    pub fn as_str_name(&self) -> &'static str {
+        match self {
+            Self::Unspecified => "TURN_ORIGIN_UNSPECIFIED",
+            Self::Prompted => "TURN_ORIGIN_PROMPTED",
+            Self::Typed => "TURN_ORIGIN_TYPED",
+            Self::Agent => "TURN_ORIGIN_AGENT",
+        }
+    }
+    /// Creates an enum from field names used in the ProtoBuf definition.
+    pub fn from_str_name(value: &str) -> ::core::option::Option<Self> {
+        match value {
+            "TURN_ORIGIN_UNSPECIFIED" => Some(Self::Unspecified),
+            "TURN_ORIGIN_PROMPTED" => Some(Self::Prompted),
+            "TURN_ORIGIN_TYPED" => Some(Self::Typed),
+            "TURN_ORIGIN_AGENT" => Some(Self::Agent),
+            _ => None,
+        }
+    }
+}
+/// Why a turn failed, as far as a program can act on it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
+#[repr(i32)]
+pub enum FailureKind {
+    /// Never sent.
+    Unspecified = 0,
+    /// A rate or usage limit. Try again later.
+    RateLimit = 1,
+    /// The agent's login or key was not accepted.
+    Auth = 2,
+    /// The conversation no longer fits the model.
+    Context = 3,
+    /// A hook of the user's, or the model, refused the prompt.
+    Refused = 4,
+    /// Anything else. The turn's `detail` has the agent's words.
+    Other = 5,
+}
+impl FailureKind {
+    /// String value of the enum field names used in the ProtoBuf definition.
+    ///
+    /// The values are not transformed in any way and thus are considered stable
+    /// (if the ProtoBuf definition does not change) and safe for programmatic use.
+    pub fn as_str_name(&self) -> &'static str {
+        match self {
+            Self::Unspecified => "FAILURE_KIND_UNSPECIFIED",
+            Self::RateLimit => "FAILURE_KIND_RATE_LIMIT",
+            Self::Auth => "FAILURE_KIND_AUTH",
+            Self::Context => "FAILURE_KIND_CONTEXT",
+            Self::Refused => "FAILURE_KIND_REFUSED",
+            Self::Other => "FAILURE_KIND_OTHER",
+        }
+    }
+    /// Creates an enum from field names used in the ProtoBuf definition.
+    pub fn from_str_name(value: &str) -> ::core::option::Option<Self> {
+        match value {
+            "FAILURE_KIND_UNSPECIFIED" => Some(Self::Unspecified),
+            "FAILURE_KIND_RATE_LIMIT" => Some(Self::RateLimit),
+            "FAILURE_KIND_AUTH" => Some(Self::Auth),
+            "FAILURE_KIND_CONTEXT" => Some(Self::Context),
+            "FAILURE_KIND_REFUSED" => Some(Self::Refused),
+            "FAILURE_KIND_OTHER" => Some(Self::Other),
             _ => None,
         }
     }
@@ -715,6 +1002,11 @@ pub struct GetOrCreateRequest {
     /// launch. Unset: the definition's, if it has one.
     #[prost(message, optional, tag = "16")]
     pub policy: ::core::option::Option<Policy>,
+    /// End the launched agent's processes after this long idle, and resume its
+    /// conversation for the next prompt or viewer. Zero: never. Unset: the config
+    /// file's `hibernate_after`, if it has one. It cannot go with `keep_shell`.
+    #[prost(message, optional, tag = "17")]
+    pub hibernate_after: ::core::option::Option<::prost_types::Duration>,
 }
 impl ::prost::Name for GetOrCreateRequest {
     const NAME: &'static str = "GetOrCreateRequest";
@@ -1230,6 +1522,9 @@ pub struct ListWorkspacesRequest {
     /// The previous page's `next_page_token`. Unset: the first page.
     #[prost(string, tag = "2")]
     pub page_token: ::prost::alloc::string::String,
+    /// Also those that have only turns in the history, or conversations to resume.
+    #[prost(bool, tag = "3")]
+    pub include_ended: bool,
 }
 impl ::prost::Name for ListWorkspacesRequest {
     const NAME: &'static str = "ListWorkspacesRequest";
@@ -1471,6 +1766,10 @@ pub struct ResumableSession {
     /// Why. DETACHED also stands for an agent that moved on to another conversation.
     #[prost(enumeration = "RemovalReason", tag = "6")]
     pub reason: i32,
+    /// The agent's own title for it, or else the start of its first prompt. Empty
+    /// if the history has neither.
+    #[prost(string, tag = "7")]
+    pub title: ::prost::alloc::string::String,
 }
 impl ::prost::Name for ResumableSession {
     const NAME: &'static str = "ResumableSession";
@@ -1508,6 +1807,48 @@ pub struct Turn {
     /// The open questions while WAITING, oldest first.
     #[prost(message, repeated, tag = "7")]
     pub questions: ::prost::alloc::vec::Vec<Question>,
+    /// The workspace of the agent.
+    #[prost(string, tag = "8")]
+    pub workspace_id: ::prost::alloc::string::String,
+    /// The agent. This and what follows is unset if the history has lost the turn.
+    #[prost(string, tag = "9")]
+    pub agent_id: ::prost::alloc::string::String,
+    /// The agent's own id for the conversation, once it has told.
+    #[prost(string, tag = "10")]
+    pub agent_session_id: ::prost::alloc::string::String,
+    /// What it was asked. Empty if the agent began the turn, or did not tell.
+    #[prost(string, tag = "11")]
+    pub prompt: ::prost::alloc::string::String,
+    /// When the agent began. Unset while QUEUED, and if it never did.
+    #[prost(message, optional, tag = "12")]
+    pub started_at: ::core::option::Option<::prost_types::Timestamp>,
+    /// Unset until it has ended.
+    #[prost(message, optional, tag = "13")]
+    pub ended_at: ::core::option::Option<::prost_types::Timestamp>,
+    /// The model of its latest answer, if the agent tells.
+    #[prost(string, tag = "14")]
+    pub model: ::prost::alloc::string::String,
+    /// Who began it.
+    #[prost(enumeration = "TurnOrigin", tag = "15")]
+    pub origin: i32,
+    /// Complete once it has ended. Unset: the agent did not tell.
+    #[prost(message, optional, tag = "16")]
+    pub usage: ::core::option::Option<Usage>,
+    /// Set when FAILED.
+    #[prost(message, optional, tag = "17")]
+    pub failure: ::core::option::Option<Failure>,
+    /// The files that its edit tools wrote. What a shell command wrote is not known.
+    #[prost(string, repeated, tag = "18")]
+    pub files_changed: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    /// The start of each question that a caller or a policy denied.
+    #[prost(string, repeated, tag = "19")]
+    pub denied: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    /// When it was queued, or else began. Lists are in this order.
+    #[prost(message, optional, tag = "20")]
+    pub created_at: ::core::option::Option<::prost_types::Timestamp>,
+    /// `prompt`, `files_changed` or `denied` was cut, to fit a limit or a response.
+    #[prost(bool, tag = "21")]
+    pub truncated: bool,
 }
 impl ::prost::Name for Turn {
     const NAME: &'static str = "Turn";
@@ -1870,6 +2211,209 @@ impl ::prost::Name for InterruptResponse {
     }
     fn type_url() -> ::prost::alloc::string::String {
         "/agenthost.v1.InterruptResponse".into()
+    }
+}
+/// Filters that are set must all hold. With none, every turn is listed.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ListTurnsRequest {
+    /// Only this workspace's.
+    #[prost(string, tag = "1")]
+    pub workspace_id: ::prost::alloc::string::String,
+    /// Only this terminal's. It may be closed.
+    #[prost(string, tag = "2")]
+    pub terminal_id: ::prost::alloc::string::String,
+    /// Only this conversation's.
+    #[prost(string, tag = "3")]
+    pub agent_session_id: ::prost::alloc::string::String,
+    /// Only those whose `created_at` is not earlier.
+    #[prost(message, optional, tag = "4")]
+    pub since: ::core::option::Option<::prost_types::Timestamp>,
+    /// At most this many, and fewer if they are large. Unset: 100. Capped at 1,000.
+    #[prost(int32, tag = "5")]
+    pub page_size: i32,
+    /// The previous page's `next_page_token`. Unset: the first page.
+    #[prost(string, tag = "6")]
+    pub page_token: ::prost::alloc::string::String,
+}
+impl ::prost::Name for ListTurnsRequest {
+    const NAME: &'static str = "ListTurnsRequest";
+    const PACKAGE: &'static str = "agenthost.v1";
+    fn full_name() -> ::prost::alloc::string::String {
+        "agenthost.v1.ListTurnsRequest".into()
+    }
+    fn type_url() -> ::prost::alloc::string::String {
+        "/agenthost.v1.ListTurnsRequest".into()
+    }
+}
+/// One page of turns.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct ListTurnsResponse {
+    /// Latest first.
+    #[prost(message, repeated, tag = "1")]
+    pub turns: ::prost::alloc::vec::Vec<Turn>,
+    /// Empty on the last page.
+    #[prost(string, tag = "2")]
+    pub next_page_token: ::prost::alloc::string::String,
+}
+impl ::prost::Name for ListTurnsResponse {
+    const NAME: &'static str = "ListTurnsResponse";
+    const PACKAGE: &'static str = "agenthost.v1";
+    fn full_name() -> ::prost::alloc::string::String {
+        "agenthost.v1.ListTurnsResponse".into()
+    }
+    fn type_url() -> ::prost::alloc::string::String {
+        "/agenthost.v1.ListTurnsResponse".into()
+    }
+}
+/// Which turn to follow, and from where.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct WatchTurnRequest {
+    /// From Prompt, ListTurns or a question.
+    #[prost(string, tag = "1")]
+    pub turn_id: ::prost::alloc::string::String,
+    /// The last one received. It holds across restarts. Unset: from the start.
+    #[prost(string, tag = "2")]
+    pub cursor: ::prost::alloc::string::String,
+}
+impl ::prost::Name for WatchTurnRequest {
+    const NAME: &'static str = "WatchTurnRequest";
+    const PACKAGE: &'static str = "agenthost.v1";
+    fn full_name() -> ::prost::alloc::string::String {
+        "agenthost.v1.WatchTurnRequest".into()
+    }
+    fn type_url() -> ::prost::alloc::string::String {
+        "/agenthost.v1.WatchTurnRequest".into()
+    }
+}
+/// One thing that happened in a turn.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct WatchTurnResponse {
+    /// Pass it to WatchTurn to go on after this event.
+    #[prost(string, tag = "1")]
+    pub cursor: ::prost::alloc::string::String,
+    /// When it happened.
+    #[prost(message, optional, tag = "2")]
+    pub at: ::core::option::Option<::prost_types::Timestamp>,
+    /// What it was. Skip a kind that you do not know.
+    #[prost(oneof = "watch_turn_response::Event", tags = "3, 4, 5, 6, 7, 8, 9, 10, 11")]
+    pub event: ::core::option::Option<watch_turn_response::Event>,
+}
+/// Nested message and enum types in `WatchTurnResponse`.
+pub mod watch_turn_response {
+    /// What it was. Skip a kind that you do not know.
+    #[derive(Clone, PartialEq, ::prost::Oneof)]
+    pub enum Event {
+        /// What the agent said. It goes on from a `text` right before it.
+        #[prost(string, tag = "3")]
+        Text(::prost::alloc::string::String),
+        /// A tool call has begun.
+        #[prost(message, tag = "4")]
+        ToolStarted(super::ToolStarted),
+        /// A tool call has ended.
+        #[prost(message, tag = "5")]
+        ToolFinished(super::ToolFinished),
+        /// The agent asks something. In a replay it may be closed already.
+        #[prost(message, tag = "6")]
+        Question(super::Question),
+        /// A question is closed.
+        #[prost(message, tag = "7")]
+        Answered(super::Answered),
+        /// The agent will repeat a failed request.
+        #[prost(message, tag = "8")]
+        Retrying(super::Retrying),
+        /// Events are missing here.
+        #[prost(message, tag = "9")]
+        Gap(super::TurnGap),
+        /// Nothing has happened for a while.
+        #[prost(message, tag = "10")]
+        Heartbeat(super::Heartbeat),
+        /// The last event.
+        #[prost(message, tag = "11")]
+        Ended(super::Turn),
+    }
+}
+impl ::prost::Name for WatchTurnResponse {
+    const NAME: &'static str = "WatchTurnResponse";
+    const PACKAGE: &'static str = "agenthost.v1";
+    fn full_name() -> ::prost::alloc::string::String {
+        "agenthost.v1.WatchTurnResponse".into()
+    }
+    fn type_url() -> ::prost::alloc::string::String {
+        "/agenthost.v1.WatchTurnResponse".into()
+    }
+}
+/// Which turns to sum.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct SumUsageRequest {
+    /// Only this workspace's. Unset: all.
+    #[prost(string, tag = "1")]
+    pub workspace_id: ::prost::alloc::string::String,
+    /// Only those whose `created_at` is not earlier. Unset: all that are kept.
+    #[prost(message, optional, tag = "2")]
+    pub since: ::core::option::Option<::prost_types::Timestamp>,
+}
+impl ::prost::Name for SumUsageRequest {
+    const NAME: &'static str = "SumUsageRequest";
+    const PACKAGE: &'static str = "agenthost.v1";
+    fn full_name() -> ::prost::alloc::string::String {
+        "agenthost.v1.SumUsageRequest".into()
+    }
+    fn type_url() -> ::prost::alloc::string::String {
+        "/agenthost.v1.SumUsageRequest".into()
+    }
+}
+/// The sums.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct SumUsageResponse {
+    /// Latest day first, and then by agent and workspace.
+    #[prost(message, repeated, tag = "1")]
+    pub sums: ::prost::alloc::vec::Vec<UsageSum>,
+    /// The oldest were left out to fit the response. Narrow the request.
+    #[prost(bool, tag = "2")]
+    pub truncated: bool,
+}
+impl ::prost::Name for SumUsageResponse {
+    const NAME: &'static str = "SumUsageResponse";
+    const PACKAGE: &'static str = "agenthost.v1";
+    fn full_name() -> ::prost::alloc::string::String {
+        "agenthost.v1.SumUsageResponse".into()
+    }
+    fn type_url() -> ::prost::alloc::string::String {
+        "/agenthost.v1.SumUsageResponse".into()
+    }
+}
+/// Whose history to delete.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct EraseHistoryRequest {
+    /// Required.
+    #[prost(string, tag = "1")]
+    pub workspace_id: ::prost::alloc::string::String,
+}
+impl ::prost::Name for EraseHistoryRequest {
+    const NAME: &'static str = "EraseHistoryRequest";
+    const PACKAGE: &'static str = "agenthost.v1";
+    fn full_name() -> ::prost::alloc::string::String {
+        "agenthost.v1.EraseHistoryRequest".into()
+    }
+    fn type_url() -> ::prost::alloc::string::String {
+        "/agenthost.v1.EraseHistoryRequest".into()
+    }
+}
+/// What was deleted.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct EraseHistoryResponse {
+    /// How many turns. Open ones stay.
+    #[prost(uint64, tag = "1")]
+    pub turns_erased: u64,
+}
+impl ::prost::Name for EraseHistoryResponse {
+    const NAME: &'static str = "EraseHistoryResponse";
+    const PACKAGE: &'static str = "agenthost.v1";
+    fn full_name() -> ::prost::alloc::string::String {
+        "agenthost.v1.EraseHistoryResponse".into()
+    }
+    fn type_url() -> ::prost::alloc::string::String {
+        "/agenthost.v1.EraseHistoryResponse".into()
     }
 }
 /// How an agent comes to call `agenthost hook`.
@@ -2534,6 +3078,108 @@ pub mod agent_service_client {
                 .insert(GrpcMethod::new("agenthost.v1.AgentService", "Interrupt"));
             self.inner.unary(req, path, codec).await
         }
+        /// Lists turns, whoever began them, queued and running ones too. With the
+        /// history switched off it lists only those.
+        pub async fn list_turns(
+            &mut self,
+            request: impl tonic::IntoRequest<super::ListTurnsRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::ListTurnsResponse>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/agenthost.v1.AgentService/ListTurns",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("agenthost.v1.AgentService", "ListTurns"));
+            self.inner.unary(req, path, codec).await
+        }
+        /// Streams what happens in a turn, from its start or from a cursor, and ends
+        /// with the turn. One that has ended is replayed.
+        pub async fn watch_turn(
+            &mut self,
+            request: impl tonic::IntoRequest<super::WatchTurnRequest>,
+        ) -> std::result::Result<
+            tonic::Response<tonic::codec::Streaming<super::WatchTurnResponse>>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/agenthost.v1.AgentService/WatchTurn",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("agenthost.v1.AgentService", "WatchTurn"));
+            self.inner.server_streaming(req, path, codec).await
+        }
+        /// Sums the history's tokens and cost by day, agent and workspace.
+        pub async fn sum_usage(
+            &mut self,
+            request: impl tonic::IntoRequest<super::SumUsageRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::SumUsageResponse>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/agenthost.v1.AgentService/SumUsage",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("agenthost.v1.AgentService", "SumUsage"));
+            self.inner.unary(req, path, codec).await
+        }
+        /// Deletes a workspace's ended turns from the history, for good.
+        pub async fn erase_history(
+            &mut self,
+            request: impl tonic::IntoRequest<super::EraseHistoryRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::EraseHistoryResponse>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/agenthost.v1.AgentService/EraseHistory",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("agenthost.v1.AgentService", "EraseHistory"));
+            self.inner.unary(req, path, codec).await
+        }
     }
 }
 /// Generated server implementations.
@@ -2734,6 +3380,43 @@ pub mod agent_service_server {
             request: tonic::Request<super::InterruptRequest>,
         ) -> std::result::Result<
             tonic::Response<super::InterruptResponse>,
+            tonic::Status,
+        >;
+        /// Lists turns, whoever began them, queued and running ones too. With the
+        /// history switched off it lists only those.
+        async fn list_turns(
+            &self,
+            request: tonic::Request<super::ListTurnsRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::ListTurnsResponse>,
+            tonic::Status,
+        >;
+        /// Server streaming response type for the WatchTurn method.
+        type WatchTurnStream: tonic::codegen::tokio_stream::Stream<
+                Item = std::result::Result<super::WatchTurnResponse, tonic::Status>,
+            >
+            + std::marker::Send
+            + 'static;
+        /// Streams what happens in a turn, from its start or from a cursor, and ends
+        /// with the turn. One that has ended is replayed.
+        async fn watch_turn(
+            &self,
+            request: tonic::Request<super::WatchTurnRequest>,
+        ) -> std::result::Result<tonic::Response<Self::WatchTurnStream>, tonic::Status>;
+        /// Sums the history's tokens and cost by day, agent and workspace.
+        async fn sum_usage(
+            &self,
+            request: tonic::Request<super::SumUsageRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::SumUsageResponse>,
+            tonic::Status,
+        >;
+        /// Deletes a workspace's ended turns from the history, for good.
+        async fn erase_history(
+            &self,
+            request: tonic::Request<super::EraseHistoryRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::EraseHistoryResponse>,
             tonic::Status,
         >;
     }
@@ -3752,6 +4435,187 @@ pub mod agent_service_server {
                     let inner = self.inner.clone();
                     let fut = async move {
                         let method = InterruptSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/agenthost.v1.AgentService/ListTurns" => {
+                    #[allow(non_camel_case_types)]
+                    struct ListTurnsSvc<T: AgentService>(pub Arc<T>);
+                    impl<
+                        T: AgentService,
+                    > tonic::server::UnaryService<super::ListTurnsRequest>
+                    for ListTurnsSvc<T> {
+                        type Response = super::ListTurnsResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::ListTurnsRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as AgentService>::list_turns(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = ListTurnsSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/agenthost.v1.AgentService/WatchTurn" => {
+                    #[allow(non_camel_case_types)]
+                    struct WatchTurnSvc<T: AgentService>(pub Arc<T>);
+                    impl<
+                        T: AgentService,
+                    > tonic::server::ServerStreamingService<super::WatchTurnRequest>
+                    for WatchTurnSvc<T> {
+                        type Response = super::WatchTurnResponse;
+                        type ResponseStream = T::WatchTurnStream;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::ResponseStream>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::WatchTurnRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as AgentService>::watch_turn(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = WatchTurnSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.server_streaming(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/agenthost.v1.AgentService/SumUsage" => {
+                    #[allow(non_camel_case_types)]
+                    struct SumUsageSvc<T: AgentService>(pub Arc<T>);
+                    impl<
+                        T: AgentService,
+                    > tonic::server::UnaryService<super::SumUsageRequest>
+                    for SumUsageSvc<T> {
+                        type Response = super::SumUsageResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::SumUsageRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as AgentService>::sum_usage(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = SumUsageSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/agenthost.v1.AgentService/EraseHistory" => {
+                    #[allow(non_camel_case_types)]
+                    struct EraseHistorySvc<T: AgentService>(pub Arc<T>);
+                    impl<
+                        T: AgentService,
+                    > tonic::server::UnaryService<super::EraseHistoryRequest>
+                    for EraseHistorySvc<T> {
+                        type Response = super::EraseHistoryResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::EraseHistoryRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as AgentService>::erase_history(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = EraseHistorySvc(inner);
                         let codec = tonic_prost::ProstCodec::default();
                         let mut grpc = tonic::server::Grpc::new(codec)
                             .apply_compression_config(

@@ -59,13 +59,26 @@ pub struct GivenAnswer {
 #[derive(Debug, Clone, PartialEq)]
 pub enum Note {
     /// A message, or a piece that goes on from the last.
-    Text { text: String, is_piece: bool },
-    ToolStarted { call: String, tool: String, input: String },
-    ToolFinished { call: String, failed: bool },
+    Text {
+        text: String,
+        is_piece: bool,
+    },
+    ToolStarted {
+        call: String,
+        tool: String,
+        input: String,
+    },
+    ToolFinished {
+        call: String,
+        failed: bool,
+    },
     Changed(Vec<String>),
     Usage(Usage),
     Model(String),
-    Retrying { reason: String, at: Option<SystemTime> },
+    Retrying {
+        reason: String,
+        at: Option<SystemTime>,
+    },
     LimitResets(SystemTime),
     Title(String),
     SubagentTranscript(String),
@@ -84,6 +97,11 @@ pub struct Usage {
 
 impl From<&TurnEnd> for Progress {
     fn from(TurnEnd { status, reply, detail }: &TurnEnd) -> Self {
-        Self { status: *status, reply: reply.as_deref().unwrap_or_default().into(), detail: detail.clone(), question_id: None }
+        Self {
+            status: *status,
+            reply: reply.as_deref().unwrap_or_default().into(),
+            detail: detail.clone(),
+            question_id: None,
+        }
     }
 }

@@ -21,6 +21,6 @@ mod tracked;
 mod turns;
 
 pub use self::{
-    bindings::*, error::*, history::*, ids::*, limits::*, policy::*, process::*, questions::*, routing::*, screen::*, spec::*,
-    state::*, text::*, time::*, tracked::*, turns::*,
+    bindings::*, error::*, history::*, ids::*, limits::*, policy::*, process::*, questions::*, routing::*, screen::*,
+    spec::*, state::*, text::*, time::*, tracked::*, turns::*,
 };

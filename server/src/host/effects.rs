@@ -115,6 +115,7 @@ impl Host {
             }
             Effect::Published(Change::Removed(..)) => {}
             Effect::WakeWatcher(watcher) => watcher.wake(),
+            Effect::Happened(_) => {}
             Effect::TurnChanged(id, progress) => {
                 if let Some(waiters) = handles.turns.get(&id) {
                     waiters.send_replace(progress.clone());

@@ -27,6 +27,8 @@ pub struct LaunchRequest {
     pub keep_shell: bool,
     pub trust_workspace: bool,
     pub idle_timeout: Option<Duration>,
+    /// Zero: never, whatever the config file says.
+    pub hibernate_after: Option<Duration>,
     pub policy: Option<Arc<Policy>>,
 }
 
@@ -118,6 +120,7 @@ impl LaunchRequest {
             identity: LaunchIdentity { agent: id, definition, reuse_key, resumed: conversation.clone() },
             timeout: self.timeout.unwrap_or_else(|| agent.launch_timeout()),
             idle_timeout: self.idle_timeout,
+            hibernate_after: self.hibernate_after.or(host.hibernate_after),
             may_trust: self.trust_workspace && !folder.is_default_home(),
             in_default_home: folder.is_default_home(),
             hooks_installed: agent.hooks_installed(&env),

@@ -79,6 +79,8 @@ pub struct Host {
     pub finished: CancellationToken,
     /// Set once what an earlier host left has been adopted and checked.
     recovered: SetOnce<()>,
+    /// For the launches that do not say.
+    hibernate_after: Option<Duration>,
     viewers: Quota,
     watchers: Quota,
     children: Children,
@@ -92,7 +94,7 @@ pub struct Host {
 impl Host {
     pub fn new(config: Config, paths: Paths, keeper: Keeper, writer: Writer) -> Arc<Self> {
         let children = Children { keeper, spare: config.spared_programs(&paths.bin) };
-        let Config { catalog, mut limits, .. } = config;
+        let Config { catalog, mut limits, hibernate_after, .. } = config;
         // Three listeners, with their spare connections, then leave descriptors for terminals and hooks.
         limits.connections = limits.connections.min(share_of_open_files(4));
         let shell = ShellIntegration::new(paths.state_dir.join("shell"));
@@ -109,6 +111,7 @@ impl Host {
             started: Instant::now(),
             finished: CancellationToken::new(),
             recovered: SetOnce::new(),
+            hibernate_after,
             viewers: Quota::new("Too many views of output are open.", "viewers", limits.viewers),
             watchers: Quota::new("The host has too many watchers.", "watchers", limits.watchers),
             children,

@@ -90,6 +90,7 @@ impl Api {
 #[tonic::async_trait]
 impl AgentService for Api {
     type WatchWorkspaceStream = Streamed<pb::WatchWorkspaceResponse>;
+    type WatchTurnStream = Streamed<pb::WatchTurnResponse>;
     type AwaitAnswerStream = Streamed<pb::AwaitAnswerResponse>;
     type WatchAllWorkspacesStream = Streamed<pb::WatchAllWorkspacesResponse>;
 
@@ -131,6 +132,7 @@ impl AgentService for Api {
             keep_shell: request.keep_shell,
             trust_workspace: request.trust_workspace,
             idle_timeout: positive_span("idle_timeout", request.idle_timeout)?,
+            hibernate_after: span("hibernate_after", request.hibernate_after)?,
             policy: questions::policy(request.policy)?,
         };
         let agent = self.host.get_or_create(request).await.map_err(status)?;
@@ -244,6 +246,7 @@ impl AgentService for Api {
             cwd: text_of(&ended.cwd),
             ended_at: Some(ended.ended_at.into()),
             reason: convert::reason(ended.reason),
+            title: String::new(),
         });
         Ok(Response::new(pb::ListResumableResponse { sessions: sessions.collect() }))
     }
@@ -320,5 +323,21 @@ impl AgentService for Api {
         let (host, terminal) = (self.host.clone(), id(call.into_inner().terminal_id)?);
         to_the_end(async move { host.interrupt(&terminal).await }).await?.map_err(status)?;
         Ok(Response::new(pb::InterruptResponse {}))
+    }
+
+    async fn list_turns(&self, _: Request<pb::ListTurnsRequest>) -> Reply<pb::ListTurnsResponse> {
+        Err(Status::unimplemented(""))
+    }
+
+    async fn watch_turn(&self, _: Request<pb::WatchTurnRequest>) -> Reply<Self::WatchTurnStream> {
+        Err(Status::unimplemented(""))
+    }
+
+    async fn sum_usage(&self, _: Request<pb::SumUsageRequest>) -> Reply<pb::SumUsageResponse> {
+        Err(Status::unimplemented(""))
+    }
+
+    async fn erase_history(&self, _: Request<pb::EraseHistoryRequest>) -> Reply<pb::EraseHistoryResponse> {
+        Err(Status::unimplemented(""))
     }
 }

@@ -122,6 +122,7 @@ pub fn binding(binding: &Arc<Binding>) -> pb::Binding {
         external: binding.external,
         reuse_key: text_of(&binding.reuse_key),
         owner_ui_session_id: text_of(&binding.owner),
+        hibernated: binding.hibernated,
     }
 }
 
@@ -134,5 +135,6 @@ pub fn turn((turn, progress, questions): TurnReport) -> Option<pb::Turn> {
         detail: progress.detail,
         question_id: progress.question_id.unwrap_or_default(),
         questions: super::questions::questions(&questions),
+        ..Default::default()
     })
 }

@@ -5,8 +5,8 @@ use std::time::SystemTime;
 
 use super::{
     Activity, AgentEffect, AgentState, Applied, Binding, BindingMap, Certainty, Change, Checks, ConversationEnd,
-    EndedConversations, EventType, Evidence, Journal, Outcome, Question, QuestionStep, RemovalReason, Sighting, Sleep, Source,
-    Timeline, Verdict,
+    EndedConversations, EventType, Evidence, Journal, Outcome, Question, QuestionStep, RemovalReason, Sighting, Sleep,
+    Source, Timeline, Verdict,
 };
 use crate::ids::{AgentId, ConversationId, TerminalId};
 use crate::process::ProcessId;

@@ -58,7 +58,8 @@ impl State {
             }
             _ => (None, false),
         };
-        let mut notes = if let Evidence::Hook(hook) = &mut evidence { std::mem::take(&mut hook.notes) } else { Vec::new() };
+        let mut notes =
+            if let Evidence::Hook(hook) = &mut evidence { std::mem::take(&mut hook.notes) } else { Vec::new() };
         let outcome = self.bindings.apply(id, evidence, at);
         // What an event tells is of the turn that it ends, or else of the one that it begins.
         let has_notes = outcome.verdict.is_ok() && !notes.is_empty() && !self.record_notes(id, &mut notes, at);

@@ -13,7 +13,10 @@ pub enum Rest {
     Busy,
     /// It may hibernate from this time on, if its terminal and its processes agree.
     IdleUntil(Instant, ProcessId),
-    Asleep { conversation: ConversationId, has_prompts: bool },
+    Asleep {
+        conversation: ConversationId,
+        has_prompts: bool,
+    },
     Waking,
 }
 

@@ -80,14 +80,17 @@ impl State {
             self.told.remove(id);
         }
         let activity = self.bindings.live(id).map(|live| &live.activity);
-        if activity.is_some_and(|it| !it.state.is_between_turns() && !it.after_turn) || self.callers_turn(id).is_some() {
+        if activity.is_some_and(|it| !it.state.is_between_turns() && !it.after_turn) || self.callers_turn(id).is_some()
+        {
             self.record_start(id, origin, 0, at);
         }
         let Some(turn) = self.running_turn(id).cloned() else { return };
         let open: Vec<_> = self.every_question(id).filter(|open| !open.question.is_with_policy).collect();
-        let now = open.iter().map(|open| (open.id.clone(), clip(&open.question.content.text, QUESTION_START))).collect();
+        let now =
+            open.iter().map(|open| (open.id.clone(), clip(&open.question.content.text, QUESTION_START))).collect();
         let before = std::mem::replace(&mut self.told.entry(id.clone()).or_default().questions, now);
-        let (stayed, closed): (Vec<_>, _) = before.into_iter().partition(|(known, _)| open.iter().any(|it| it.id == *known));
+        let (stayed, closed): (Vec<_>, _) =
+            before.into_iter().partition(|(known, _)| open.iter().any(|it| it.id == *known));
         for (question_id, text) in closed {
             self.record(id, turn.clone(), at, TurnEvent::Closed(question_id, text));
         }
@@ -99,7 +102,8 @@ impl State {
     /// The last step of an adoption.
     pub(super) fn record_adopted(&mut self) {
         self.is_adopting = false;
-        let mut turns: Vec<_> = self.ledger.turns.values().filter(|turn| matches!(turn.stage, Stage::Open { .. })).cloned().collect();
+        let mut turns: Vec<_> =
+            self.ledger.turns.values().filter(|turn| matches!(turn.stage, Stage::Open { .. })).cloned().collect();
         turns.sort_by_key(|turn| turn.facts.order);
         for turn in turns {
             if let Stage::Open { prompt, .. } = turn.stage {
@@ -143,7 +147,11 @@ impl State {
             self.record(id, turn.clone(), at, TurnEvent::Closed(question_id, text));
         }
         let reply = end.reply.as_deref().map(|reply| clip(reply, self.limits.reply_bytes));
-        let what = if is_unprompted { TurnEvent::Ended((&TurnEnd { reply, ..end.clone() }).into()) } else { TurnEvent::Stopped };
+        let what = if is_unprompted {
+            TurnEvent::Ended((&TurnEnd { reply, ..end.clone() }).into())
+        } else {
+            TurnEvent::Stopped
+        };
         self.record(id, turn, at, what);
     }
 }

@@ -22,6 +22,7 @@ fn play_paused(keys: &str, may_trust: bool, script: Script, pause: Duration) -> 
     let mut rig = Rig::new(keys, script);
     let agent = rig.agent.clone();
     let launch = LaunchSpec {
+        hibernate_after: None,
         token: TokenHash(String::new()),
         identity: LaunchIdentity {
             agent: agent.id.clone(),
