@@ -27,7 +27,7 @@ pub async fn every(client: &Client) -> Result<Vec<Workspace>> {
     let mut workspaces = Vec::new();
     let mut page_token = String::new();
     loop {
-        let request = ListWorkspacesRequest { page_size: 1000, page_token };
+        let request = ListWorkspacesRequest { page_size: 1000, page_token, include_ended: false };
         let page = client.agents().list_workspaces(request).await?.into_inner();
         workspaces.extend(page.workspaces);
         if page.next_page_token.is_empty() {
