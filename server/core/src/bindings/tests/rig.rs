@@ -18,6 +18,7 @@ pub fn process(pid: i32) -> ProcessId {
 /// A launched terminal, whose token is [`TOKEN`].
 pub fn spec(id: TerminalId, workspace: &str) -> Arc<TerminalSpec> {
     let launch = LaunchSpec {
+        hibernate_after: None,
         token: TokenHash(TOKEN.into()),
         identity: identity(),
         timeout: Duration::from_secs(10),
