@@ -1,7 +1,7 @@
 // For the agents' plugins in server/agents/plugins. They are joined into one file, and use each other's names.
 import js from "@eslint/js";
 
-const SHARED = "^(OpenQuestions|report|reportQuestion|setup|takeRequests|textOf)$";
+const SHARED = "^(Notes|OpenQuestions|report|reportQuestion|setup|stepTokens|takeRequests|textOf)$";
 const readonly = (names) => Object.fromEntries(names.map((name) => [name, "readonly"]));
 
 export default [

@@ -13,6 +13,7 @@ use serde::Deserialize;
 
 use crate::catalog::{AgentSpec, BadEntry, Catalog, Definition};
 use crate::children::DisposalConfig;
+use crate::history::HistoryConfig;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -25,6 +26,8 @@ struct File<A> {
     limits: Limits,
     #[serde(default)]
     disposal: DisposalConfig,
+    #[serde(default)]
+    history: HistoryConfig,
     #[serde(default, with = "humantime_serde")]
     hibernate_after: Option<Duration>,
 }
@@ -34,6 +37,7 @@ pub struct Config {
     pub catalog: Catalog,
     pub limits: Limits,
     pub disposal: DisposalConfig,
+    pub history: HistoryConfig,
     /// For the launches that do not say.
     pub hibernate_after: Option<Duration>,
     /// The `[agents.*]` tables as they were written.
@@ -76,6 +80,7 @@ impl Config {
             catalog,
             limits: file.limits,
             disposal: file.disposal,
+            history: file.history,
             hibernate_after: file.hibernate_after,
             agent_tables: file.agents,
             definitions: file.definitions,

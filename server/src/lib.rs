@@ -14,6 +14,7 @@ mod folders;
 #[doc(hidden)]
 pub mod fuzzing;
 mod health;
+mod history;
 mod hooks;
 mod host;
 mod installer;
@@ -32,6 +33,7 @@ mod succession;
 mod terminal;
 mod time;
 mod upkeep;
+mod wire;
 
 #[doc(hidden)]
 pub use self::catalog::{Setting, SettingEffect};

@@ -16,9 +16,13 @@ const SERVER: &[(&str, &[&str])] = &[
     ("children", &["keeper", "store"]),
     ("hooks", &["catalog", "store"]),
     ("drivers", &["catalog", "folders", "terminal"]),
-    ("config", &["catalog", "children"]),
-    ("host", &["catalog", "children", "config", "drivers", "folders", "hooks", "keeper", "store", "terminal"]),
-    ("rpc", &["catalog", "drivers", "folders", "hooks", "host", "terminal"]),
+    ("history", &["catalog", "folders", "terminal"]),
+    ("config", &["catalog", "children", "history"]),
+    (
+        "host",
+        &["catalog", "children", "config", "drivers", "folders", "history", "hooks", "keeper", "store", "terminal"],
+    ),
+    ("rpc", &["catalog", "drivers", "folders", "history", "hooks", "host", "terminal"]),
     ("claims", &[]),
     ("installer", &["catalog", "config"]),
     ("setup", &["catalog", "config"]),
@@ -30,7 +34,7 @@ const SERVER: &[(&str, &[&str])] = &[
     ("fuzzing", &["config", "hooks", "keeper", "rpc", "store", "terminal"]),
 ];
 /// Small helpers that any module may import, and that import none.
-const LEAVES: &[&str] = &["environment", "error", "health", "liveness", "metrics", "quota", "secrets", "time"];
+const LEAVES: &[&str] = &["environment", "error", "health", "liveness", "metrics", "quota", "secrets", "time", "wire"];
 
 /// The product's code under `folder`, by path, without tests and comments.
 fn sources(folder: &str) -> BTreeMap<PathBuf, String> {
@@ -135,7 +139,20 @@ fn each_kind_of_code_stays_in_its_room() {
         (r"spawn_blocking|block_in_place", &[]),
         // Use `agenthost_sys::vital`, which ends the host if the task or the thread panics.
         (r"tokio::(task::)?spawn|thread::(spawn|Builder)", &[]),
-        (r"\bagenthost_proto\b", &["error", "fuzzing", "hooks", "host/reports.rs", "host/waiting_hooks.rs", "rpc"]),
+        (
+            r"\bagenthost_proto\b",
+            &[
+                "error",
+                "fuzzing",
+                "history",
+                "hooks",
+                "host/history.rs",
+                "host/reports.rs",
+                "host/waiting_hooks.rs",
+                "rpc",
+                "wire",
+            ],
+        ),
         (r"\bStateAccess\b", &["drivers", "host"]),
     ];
     for (path, code) in sources("src") {

@@ -1,4 +1,4 @@
-/* global OpenQuestions, harmless, report, takeRequests, textOf */
+/* global Notes, OpenQuestions, harmless, report, stepTokens, takeRequests, textOf */
 
 export const Agenthost = async (context) => {
   /** Each subagent's session, with the session that started it. */
@@ -9,8 +9,13 @@ export const Agenthost = async (context) => {
   /** The session that was prompted last. Others may run on behind it. */
   let session;
   let turn;
+  /** The id of the text that is being written, which a delta does not tell from reasoning. */
+  let writing;
+  let model;
 
-  const tell = (event, fields) => report(event, { session_id: session, cwd: context?.directory, ...fields });
+  const about = () => ({ session_id: session, cwd: context?.directory });
+  const notes = new Notes(about);
+  const tell = (event, fields) => report(event, { ...about(), ...fields });
   const isOurs = (id) => id === session || (parents.has(id) && isOurs(parents.get(id)));
 
   /** The client has no method for these routes. Without its transport, the dialog is left to keys. */
@@ -21,7 +26,8 @@ export const Agenthost = async (context) => {
     const call = calls.get(tool?.callID) ?? { tool_name: permission ?? kind, tool_input: metadata };
     const message = fields?.[0].question ?? `${permission}: ${patterns?.join(", ")}`;
     const told = { ...call, request_id: id, permission, always, questions: fields, message };
-    const payload = transport?.post && { session_id: session, cwd: context.directory, ...told };
+    const payload = transport?.post && { ...about(), ...told };
+    notes.flush();
     questions.ask({ id, kind, sessionID }, payload, (answer) => {
       if (kind === "permission") post(`/permission/${id}/reply`, answer);
       else post(`/question/${id}/${answer.answers ? "reply" : "reject"}`, answer.answers && answer);
@@ -44,9 +50,29 @@ export const Agenthost = async (context) => {
     const { error, refused, reply } = turn;
     turn = undefined;
     forgetCalls();
-    if (error?.name === "MessageAbortedError" || (refused && !error)) tell("Interrupted");
-    else if (error) tell("Failed", { reason: error.data?.message ?? error.name });
-    else tell("Stop", { last_assistant_message: reply });
+    const told = notes.take(true);
+    if (error?.name === "MessageAbortedError" || (refused && !error)) tell("Interrupted", told);
+    else if (error) tell("Failed", { reason: error.data?.message ?? error.name, status: error.data?.statusCode, ...told });
+    else tell("Stop", { last_assistant_message: reply, ...told });
+  }
+
+  function notePart({ id, type, sessionID, callID, state, text, time, tokens, cost }) {
+    const subagent = sessionID !== session;
+    if (type === "step-finish") notes.usage(id, { ...stepTokens(tokens), model, subagent }, cost);
+    // The prompt's parts have no time.
+    if (type === "text" && time && !subagent) writing = time.end ? void notes.add("text", id, { text }) : id;
+    if (type === "tool" && /^(completed|error)$/.test(state.status)) {
+      notes.add("tool_finished", callID, { failed: state.status === "error", subagent });
+    }
+  }
+
+  function note(type, { sessionID, part, partID, delta, status, info }) {
+    if (type === "message.part.updated") notePart(part);
+    if (sessionID !== session) return;
+    if (type === "message.part.delta" && partID === writing) notes.piece(partID, delta);
+    if (type === "message.updated") model = info.modelID ?? model;
+    if (type === "session.updated" && !/^New session - /.test(info.title)) notes.add("title", "", { text: info.title });
+    if (status?.type === "retry") notes.add("retrying", status.next, { text: status.message, at: status.next });
   }
 
   function onOwnEvent(type, { status, part, error }) {
@@ -70,6 +96,7 @@ export const Agenthost = async (context) => {
     const { sessionID, requestID, info } = properties;
     if (/^session\.(created|updated)$/.test(type) && info.parentID) parents.set(info.id, info.parentID);
     if (!session || !isOurs(sessionID)) return;
+    if (turn) harmless(note)(type, properties);
     if (/^(permission|question)\.asked$/.test(type)) {
       ask(type.split(".")[0], properties);
     } else if (/^(permission|question)\.(replied|rejected)$/.test(type)) {
@@ -90,7 +117,9 @@ export const Agenthost = async (context) => {
   }
 
   function onCall({ tool, sessionID, callID }, { args }) {
-    if (session && isOurs(sessionID)) calls.set(callID, { tool_name: tool, tool_input: args });
+    if (!session || !isOurs(sessionID)) return;
+    calls.set(callID, { tool_name: tool, tool_input: args });
+    notes.add("tool_started", callID, { tool, input: args, subagent: sessionID !== session });
   }
 
   takeRequests({

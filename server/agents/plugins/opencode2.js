@@ -1,4 +1,4 @@
-/* global OpenQuestions, harmless, report, takeRequests */
+/* global Notes, OpenQuestions, harmless, report, stepTokens, takeRequests */
 
 // This runs in OpenCode 2's terminal process. Its server may serve other terminals too and tells each of everything,
 // so only the session that was prompted on this screen is followed.
@@ -12,12 +12,14 @@ function setup({ client, data, keymap, location, renderer, ui }) {
   let turn;
 
   const about = () => ({ session_id: session, cwd: data.session.get(session)?.location?.directory ?? location?.directory });
+  const notes = new Notes(about);
   const tell = (event, fields) => report(event, { ...about(), ...fields });
   const isOurs = (id) => id === session || (parents.has(id) && isOurs(parents.get(id)));
   const isShown = (id) => ui.router.current().sessionID === id;
 
   function ask(question, fields, give) {
     const send = (answer) => Promise.resolve(give(answer)).catch(() => {});
+    notes.flush();
     questions.ask(question, { ...about(), request_id: question.id, ...fields }, send);
   }
 
@@ -59,7 +61,8 @@ function setup({ client, data, keymap, location, renderer, ui }) {
 
   function endTurn(event, fields) {
     forgetCalls();
-    if (turn) tell(event, fields);
+    const told = notes.take(true);
+    if (turn) tell(event, { ...fields, ...told });
     turn = undefined;
   }
 
@@ -86,16 +89,33 @@ function setup({ client, data, keymap, location, renderer, ui }) {
     "form.cancelled": ({ id }) => close(id),
   };
 
+  function noteStep({ assistantMessageID, tokens, cost }, subagent) {
+    if (tokens) notes.usage(assistantMessageID, { ...stepTokens(tokens), model: turn.model, subagent }, cost);
+  }
+
+  /** For the history, of the session and its subagents. */
+  const onProgress = {
+    "session.tool.called": ({ id, input }, subagent) => notes.add("tool_started", id, { tool: calls.get(id)?.tool_name, input, subagent }),
+    "session.tool.success": ({ id }, subagent) => notes.add("tool_finished", id, { subagent }),
+    "session.tool.failed": ({ id }, subagent) => notes.add("tool_finished", id, { failed: true, subagent }),
+    "session.step.ended": noteStep,
+    "session.step.failed": noteStep,
+    "session.text.delta": ({ assistantMessageID: id, ordinal, delta }, subagent) => subagent || notes.piece(`${id} ${ordinal}`, delta),
+    "session.text.ended": ({ assistantMessageID: id, ordinal, text }, subagent) => subagent || notes.add("text", `${id} ${ordinal}`, { text }),
+    "session.retry.scheduled": ({ at, error }, subagent) => notes.add("retrying", at, { text: error?.message, at, subagent }),
+    "session.renamed": ({ title }, subagent) => notes.add("title", "", { text: title, subagent }),
+  };
+
   const onOwn = {
     "session.execution.started": () => {
       if (!turn) tell("Working");
       turn ??= {};
     },
-    "session.step.started": () => turn && (turn.reply = undefined),
+    "session.step.started": ({ model }) => turn && Object.assign(turn, { reply: undefined, model: model?.id }),
     "session.text.ended": ({ text }) => turn && (turn.reply = text),
     "session.execution.succeeded": () => endTurn("Stop", { last_assistant_message: turn?.reply }),
     "session.execution.interrupted": () => endTurn("Interrupted"),
-    "session.execution.failed": ({ error }) => endTurn("Failed", { reason: error?.message ?? error?.type }),
+    "session.execution.failed": ({ error }) => endTurn("Failed", { reason: error?.message ?? error?.type, status: error?.status ?? error?.type }),
   };
 
   function onEvent({ details: { type, data: event } }) {
@@ -103,6 +123,7 @@ function setup({ client, data, keymap, location, renderer, ui }) {
     if (type === "session.created" && session && isOurs(event.parentID)) parents.set(id, event.parentID);
     if (type === "session.inbox.enqueued") onPrompt(event);
     if (!session || !isOurs(id)) return;
+    if (turn && onProgress[type]) harmless(onProgress[type])(event, id !== session);
     onFamily[type]?.(event);
     if (id === session) onOwn[type]?.(event);
   }

@@ -1,4 +1,4 @@
-/* global harmless, lastReport, report, takeRequests, textOf */
+/* global Notes, harmless, lastReport, report, takeRequests, textOf */
 
 // An old pi does not tell extensions whether it will retry an error, so a failure waits out its default back-off.
 const RETRY_DELAYS_MS = [2000, 4000, 8000];
@@ -13,12 +13,17 @@ export default function (pi) {
   /** The model's last message in the run that is under way, or null while it has none. */
   let last;
 
+  /** Counts the model's messages, which have no ids. */
+  let messages = 0;
+  const notes = new Notes(() => session);
+
   const tell = (event, fields) => report(event, { ...session, ...fields });
+  const tellEnd = (event, fields) => tell(event, { ...fields, ...notes.take(true) });
   const on = (event, handler) => pi.on(event, harmless(handler));
 
   function reportFailure() {
     clearTimeout(timer);
-    if (failure) tell("Failed", { reason: failure });
+    if (failure) tellEnd("Failed", { reason: failure });
     [failure, failures] = [undefined, 0];
   }
 
@@ -30,9 +35,9 @@ export default function (pi) {
   function endRun(isAborted) {
     const { stopReason, errorMessage, content } = last ?? {};
     last = undefined;
-    if (isAborted || stopReason === "aborted") tell("Interrupted");
-    else if (stopReason === "error") tell("Failed", { reason: errorMessage || NO_REASON });
-    else tell("Stop", { last_assistant_message: textOf(content ?? []) });
+    if (isAborted || stopReason === "aborted") tellEnd("Interrupted");
+    else if (stopReason === "error") tellEnd("Failed", { reason: errorMessage || NO_REASON });
+    else tellEnd("Stop", { last_assistant_message: textOf(content ?? []) });
   }
 
   // It comes once no retry, compaction or extension has more to do. Every pi whose `on` returns a function has it.
@@ -53,11 +58,13 @@ export default function (pi) {
   });
   on("agent_start", () => {
     clearTimeout(timer);
+    const error = failure ?? (last?.stopReason === "error" ? (last.errorMessage ?? NO_REASON) : undefined);
+    if (error) notes.add("retrying", messages, { text: error });
     [failure, last] = [undefined, null];
     tell("Working");
   });
-  on("agent_end", ({ messages }) => {
-    last = messages.findLast((message) => message.role === "assistant") ?? null;
+  on("agent_end", (event) => {
+    last = event.messages.findLast((message) => message.role === "assistant") ?? null;
     if (settles) return;
     if (last?.stopReason === "error") {
       [failure, failures, last] = [last.errorMessage || NO_REASON, failures + 1, undefined];
@@ -66,8 +73,18 @@ export default function (pi) {
     failures = 0;
     endRun(false);
   });
+  on("message_update", ({ assistantMessageEvent: { type, delta } }) => type === "text_delta" && notes.piece(messages, delta));
+  on("message_end", ({ message: { role, content, usage, model } }) => {
+    if (role !== "assistant") return;
+    const { input, output, cacheRead, cacheWrite, cost } = usage;
+    const text = content.map((part) => (part.type === "text" ? part.text : "")).join("");
+    notes.add("text", messages, { text });
+    notes.usage(messages++, { model, input, output, cache_read: cacheRead, cache_write: cacheWrite }, cost?.total);
+  });
+  on("tool_execution_start", ({ toolCallId, toolName, args }) => notes.add("tool_started", toolCallId, { tool: toolName, input: args }));
+  on("tool_execution_end", ({ toolCallId, isError }) => notes.add("tool_finished", toolCallId, { failed: isError }));
   // Another extension asks something. Between turns the screen tells that.
-  on("ui_prompt_start", ({ title }) => last !== undefined && tell("Dialog", { message: title }));
+  on("ui_prompt_start", ({ title }) => last !== undefined && tell("Dialog", { message: title, ...notes.take() }));
   on("ui_prompt_end", () => last !== undefined && tell("Answered"));
   // A conversation that grew too long is compacted, and then tried again.
   on("session_before_compact", () => clearTimeout(timer));

@@ -2,6 +2,7 @@
 
 mod answers;
 mod dialogs;
+mod history;
 mod inspection;
 mod install;
 mod jsonc;
@@ -9,11 +10,13 @@ mod locate;
 mod pattern;
 mod payload;
 mod questions;
+mod readers;
 mod settings;
 mod shims;
 mod spec;
 #[cfg(test)]
 mod tests;
+mod times;
 mod toml_tables;
 mod transcript;
 mod variables;
@@ -28,8 +31,8 @@ use agenthost_sys::process::{ProgramPattern, is_launcher};
 use serde::Deserialize;
 
 pub use self::dialogs::{Dialog, Page, Shown};
-use self::payload::stable_hash;
-pub use self::payload::{Meaningless, RawEvent, parse_payload};
+pub use self::history::FailureKind;
+pub use self::payload::{Meaningless, RawEvent, parse_payload, stable_hash};
 pub use self::settings::{Setting, SettingEffect};
 pub use self::shims::OwnTerminals;
 pub use self::spec::*;

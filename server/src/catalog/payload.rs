@@ -31,6 +31,9 @@ pub struct EventRule {
     /// It counts only in a terminal whose screen the host cannot see. Elsewhere a rule reads more from the screen.
     #[serde(default)]
     without_screen: bool,
+    /// It is only for the history's readers, and changes no binding.
+    #[serde(default)]
+    for_history: bool,
     /// Why the event says nothing of the agent.
     ignore: Option<String>,
 }
@@ -177,6 +180,8 @@ impl Catalog {
             reply,
             is_cut,
             transcript: path(field(|fields| &fields.transcript)),
+            remarks: self.read_payload(spec, &name, &payload),
+            only_remarks: rule.for_history,
             name,
             ..Hook::default()
         })
@@ -184,7 +189,7 @@ impl Catalog {
 }
 
 /// An open question stores this. So it is pinned to what format 1 used, whatever the standard library does later.
-pub(super) fn stable_hash(text: &str) -> u64 {
+pub fn stable_hash(text: &str) -> u64 {
     let mut hasher = siphasher::sip::SipHasher13::new();
     hasher.write(text.as_bytes());
     hasher.write_u8(0xff);

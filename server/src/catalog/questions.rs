@@ -45,7 +45,7 @@ pub struct CallRule {
     name: Option<String>,
     asks: Option<QuestionKind>,
     /// The kind of policy rule that covers it.
-    does: Deed,
+    pub(super) does: Deed,
     /// Its command, paths or URLs; a form's list of questions; a plan's text. The first that has a value counts.
     on: Vec<Template>,
     /// Finds the targets in that value, as its group `target`.
@@ -95,7 +95,7 @@ impl CallRule {
         matches!(self.asks, Some(QuestionKind::Form | QuestionKind::Plan))
     }
 
-    fn targets(&self, payload: &Value) -> Vec<String> {
+    pub(super) fn targets(&self, payload: &Value) -> Vec<String> {
         let found = self.on.iter().find_map(|template| match template.value(payload) {
             Some(Value::Array(items)) => items.iter().map(|item| item.as_str().map(str::to_owned)).collect(),
             _ => template.fill(payload).map(|text| vec![text]),

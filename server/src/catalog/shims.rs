@@ -21,6 +21,8 @@ const SHARED_CODE: &str = concat!(
     "\n",
     include_str!("../../agents/plugins/requests.js"),
     "\n",
+    include_str!("../../agents/plugins/notes.js"),
+    "\n",
     include_str!("../../agents/plugins/questions.js")
 );
 const PLAIN_OPTIONS: [&str; 2] = ["--help", "--version"];

@@ -56,6 +56,7 @@ pub struct AgentSpec {
     /// Its group `detail` finds a failure's reason on screen, for an agent whose hook gives none.
     pub failure_on_screen: Option<Pattern>,
     pub transcript: Option<Transcript>,
+    pub history: super::history::History,
 }
 
 impl AgentSpec {

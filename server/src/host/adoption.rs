@@ -99,6 +99,7 @@ impl Host {
         // A caller must not see a process as running that ended while there was no host.
         let ended = running.into_iter().filter(|(root, _)| liveness::check_process(*root) == Finding::Gone);
         let ended = ended.map(|(_, lifeline)| lifeline).collect();
+        self.start_history();
         self.recovered.set(()).ok();
         within(Some(SETTLE_PATIENCE), all_gone(ended)).await;
         self.saved().await;

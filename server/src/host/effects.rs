@@ -115,7 +115,9 @@ impl Host {
             }
             Effect::Published(Change::Removed(..)) => {}
             Effect::WakeWatcher(watcher) => watcher.wake(),
-            Effect::Happened(_) => {}
+            Effect::Happened(happening) => {
+                self.history.tell(*happening, |id| Some(handles.hosted.get(id)?.opened()?.terminal.clone()));
+            }
             Effect::TurnChanged(id, progress) => {
                 if let Some(waiters) = handles.turns.get(&id) {
                     waiters.send_replace(progress.clone());

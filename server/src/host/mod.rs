@@ -7,6 +7,7 @@ mod effects;
 mod explain;
 mod files;
 mod first_argument;
+mod history;
 mod launch_plan;
 mod launches;
 mod life;
@@ -38,18 +39,19 @@ use tokio::sync::SetOnce;
 use tokio_util::sync::CancellationToken;
 
 use self::effects::Handles;
+pub use self::history::TurnReport;
 pub use self::launch_plan::LaunchRequest;
 pub use self::processes::ProcessRequest;
 pub use self::queries::HEARTBEAT;
 pub use self::shutdown::CHECK_PASSED;
 pub use self::terminals::{TerminalInfo, TerminalRequest};
-pub use self::turns::TurnReport;
 pub use self::ui_sessions::{News, SessionMessage};
 pub use self::waiting_hooks::{Line, ToHook};
 use crate::catalog::Catalog;
 use crate::children::Children;
 use crate::config::Config;
 use crate::environment::Environment;
+use crate::history::History;
 use crate::hooks::{HookProgram, Intake};
 use crate::keeper::Keeper;
 use crate::quota::Quota;
@@ -74,6 +76,7 @@ pub struct Host {
     pub limits: Limits,
     pub paths: Paths,
     pub environment: Environment,
+    pub history: Arc<History>,
     pub started: Instant,
     /// Cancelled when the host has nothing more to tell: streams end and the listeners close.
     pub finished: CancellationToken,
@@ -94,7 +97,8 @@ pub struct Host {
 impl Host {
     pub fn new(config: Config, paths: Paths, keeper: Keeper, writer: Writer) -> Arc<Self> {
         let children = Children { keeper, spare: config.spared_programs(&paths.bin) };
-        let Config { catalog, mut limits, hibernate_after, .. } = config;
+        let Config { catalog, mut limits, hibernate_after, history, .. } = config;
+        let (catalog, environment) = (Arc::new(catalog), Environment::of_host());
         // Three listeners, with their spare connections, then leave descriptors for terminals and hooks.
         limits.connections = limits.connections.min(share_of_open_files(4));
         let shell = ShellIntegration::new(paths.state_dir.join("shell"));
@@ -102,12 +106,13 @@ impl Host {
         Arc::new_cyclic(|this| Self {
             locked: Mutex::new((State::new(random_hex(12), limits, now()), Handles::default())),
             this: this.clone(),
-            catalog: catalog.into(),
+            history: History::new(history, catalog.clone(), environment.clone(), &paths.state_dir),
+            catalog,
             limits,
             intake: Intake::new(&paths.socket),
             hook_program: HookProgram::new(&paths.socket, &paths.bin),
             paths,
-            environment: Environment::of_host(),
+            environment,
             started: Instant::now(),
             finished: CancellationToken::new(),
             recovered: SetOnce::new(),

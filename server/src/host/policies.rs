@@ -46,7 +46,7 @@ impl Host {
         if content.call.tool.is_empty() {
             // It may be a menu that a person has opened.
             let why = "the agent did not say which call it asks about";
-            let is_callers = open.turn.is_some() || content.kind != QuestionKind::Screen;
+            let is_callers = open.is_prompted || content.kind != QuestionKind::Screen;
             return if is_callers { undecided(why) } else { Ruling::Ask(why.into()) };
         }
         let (home, place) = (self.environment.home(), folder.clone());

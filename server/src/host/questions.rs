@@ -9,6 +9,7 @@ use futures_util::FutureExt;
 
 use super::Host;
 use super::attention::Interest;
+use super::life::Opened;
 use crate::drivers::StateAccess;
 
 /// Between looks for a hook that is on its way back after a restart.
@@ -64,19 +65,25 @@ impl Host {
             let is_bare =
                 matches!((by, &response), (Answerer::Policy(_), Response::Deny(_))) && !question.offer().takes_reason;
             let response = if is_bare { Response::Deny(None) } else { response.clone() };
-            if question.route == Route::Keys {
-                let opened = self.opened(id).await?;
-                let decision = content.decide(question.offer(), response)?;
-                let close = async { self.close_question(&open, step_after(&decision), &decision, by, "keys") };
-                return opened
-                    .terminal
-                    .watched_by(opened.driver.answer(question_id, decision.clone(), close.boxed()))
-                    .await;
-            }
+            let opened = if question.route == Route::Keys { Some(self.opened(id).await?) } else { None };
             let decision = content.decide(question.offer(), response)?;
-            if self.answer_by_hook(&open, &decision, by).await? {
+            let rule = if let Answerer::Policy(why) = by { Some(why) } else { None };
+            let answering = self.history.answering(&open, &decision, rule);
+            let is_given = match opened {
+                Some(Opened { terminal, driver, .. }) => {
+                    let close = async { self.close_question(&open, step_after(&decision), &decision, by, "keys") };
+                    terminal
+                        .watched_by(driver.answer(question_id, decision.clone(), close.boxed()))
+                        .await
+                        .map(|()| true)?
+                }
+                None => self.answer_by_hook(&open, &decision, by).await?,
+            };
+            if is_given {
+                answering.given();
                 return Ok(());
             }
+            drop(answering);
             self.wait(Some(RETURN_INTERVAL), std::future::pending::<()>()).await?;
         }
     }

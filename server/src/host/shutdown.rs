@@ -103,6 +103,7 @@ impl Host {
 
     /// The socket goes first, so that a caller who hears of the end finds no host.
     async fn finish(&self) {
+        self.history.close(self.shutdown() == Some(Shutdown::Stop)).await;
         let socket = self.paths.socket.clone();
         slow::blocking(|| std::fs::remove_file(socket)).await.ok();
         self.finished.cancel();

@@ -4,21 +4,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agenthost_core::{
-    Error, OpenQuestion, Policy, Progress, Prompt, PromptRequest, Result, State, TerminalId, TurnFacts, TurnId,
-    TurnStatus,
+    Error, Policy, Progress, Prompt, PromptRequest, Result, State, TerminalId, TurnFacts, TurnId, TurnStatus,
 };
 use tokio::sync::watch;
 
-use super::{Handles, Host};
+use super::{Handles, Host, TurnReport};
 use crate::drivers::StateAccess;
 use crate::secrets::random;
 use crate::time::within;
 
 /// How long a cancel waits for the agent to stop.
-const CANCEL_PATIENCE: Duration = Duration::from_secs(5);
-
-/// A turn as a caller hears of it. That holds after a crash too.
-pub type TurnReport = (Arc<TurnFacts>, Progress, Vec<OpenQuestion>);
+pub(super) const CANCEL_PATIENCE: Duration = Duration::from_secs(5);
 
 /// Gets the turn's outcome even if the ledger has forgotten it by then.
 pub struct FollowedTurn {
@@ -75,6 +71,7 @@ impl Host {
         self.report_turn(turn).await
     }
 
+    /// What it tells holds after a crash too.
     async fn report_turn(&self, turn: FollowedTurn) -> TurnReport {
         // The lock keeps the two of one moment.
         let (progress, questions) = self.read(|state| {
@@ -82,8 +79,7 @@ impl Host {
             let questions = state.questions_of(&turn.facts.terminal).filter(|_| progress.status == TurnStatus::Waiting);
             (progress.clone(), questions.collect())
         });
-        self.saved().await;
-        (turn.facts, progress, questions)
+        tokio::join!(self.saved(), self.report(&turn.facts, progress, questions)).1
     }
 
     pub async fn interrupt(&self, id: &TerminalId) -> Result<()> {

@@ -150,7 +150,7 @@ impl Host {
         let (is_attended, opened) = self.look(|_, handles| {
             (handles.attention.covers(&open.binding), handles.hosted.get(id).and_then(|it| it.opened().cloned()))
         });
-        if open.turn.is_none() && !is_attended {
+        if !open.is_prompted && !is_attended {
             return Some("no caller is there to answer");
         }
         let lookout = match (lookout, open.binding.pid) {

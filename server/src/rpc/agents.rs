@@ -15,7 +15,7 @@ use tonic::{Request, Response, Status, Streaming};
 
 use super::convert::{self, id, invalid, optional_id, optional_id_in, positive_span, span, text_of};
 use super::unix::caller;
-use super::{Api, Reply, Streamed, questions, to_the_end};
+use super::{Api, Reply, Streamed, questions, to_the_end, turns};
 use crate::catalog::Agent;
 use crate::error::status;
 use crate::folders;
@@ -202,7 +202,10 @@ impl AgentService for Api {
         let request = call.into_inner();
         let size = convert::page_size(request.page_size)?;
         let after = optional_id(request.page_token).map_err(|_| convert::bad_page_token())?;
-        let mut page = self.host.workspaces_after(after.as_ref(), size + 1);
+        let mut page = match request.include_ended {
+            true => self.host.all_workspaces_after(after.as_ref(), size + 1).await.map_err(status)?,
+            false => self.host.workspaces_after(after.as_ref(), size + 1),
+        };
         let next_page_token = if page.len() > size { page[size - 1].id.to_string() } else { String::new() };
         page.truncate(size);
         let workspaces = page.into_iter().map(|workspace| pb::Workspace {
@@ -239,14 +242,16 @@ impl AgentService for Api {
 
     async fn list_resumable(&self, call: Request<pb::ListResumableRequest>) -> Reply<pb::ListResumableResponse> {
         let sessions = self.host.resumable(&id(call.into_inner().workspace_id)?);
-        let sessions = sessions.into_iter().map(|ended| pb::ResumableSession {
+        let titles =
+            self.host.history.titles(sessions.iter().map(|ended| ended.conversation.to_string()).collect()).await;
+        let sessions = sessions.into_iter().zip(titles).map(|(ended, title)| pb::ResumableSession {
             agent_id: ended.agent.to_string(),
             agent_session_id: ended.conversation.to_string(),
             definition_id: text_of(&ended.definition),
             cwd: text_of(&ended.cwd),
             ended_at: Some(ended.ended_at.into()),
             reason: convert::reason(ended.reason),
-            title: String::new(),
+            title,
         });
         Ok(Response::new(pb::ListResumableResponse { sessions: sessions.collect() }))
     }
@@ -267,14 +272,18 @@ impl AgentService for Api {
         let turn = self.host.prompt(prompt).map_err(status)?;
         let timeout = if request.wait { timeout } else { Some(Duration::ZERO) };
         let turn = self.host.wait_for_turn(turn, timeout).await.map_err(status)?;
-        Ok(Response::new(pb::PromptResponse { turn: convert::turn(turn) }))
+        Ok(Response::new(pb::PromptResponse { turn: turns::turn(turn) }))
     }
 
     async fn wait_for_turn(&self, call: Request<pb::WaitForTurnRequest>) -> Reply<pb::WaitForTurnResponse> {
         let request = call.into_inner();
-        let turn = self.host.turn(&id(request.turn_id)?).map_err(status)?;
-        let turn = self.host.wait_for_turn(turn, span("timeout", request.timeout)?).await.map_err(status)?;
-        Ok(Response::new(pb::WaitForTurnResponse { turn: convert::turn(turn) }))
+        let (id, timeout) = (id(request.turn_id)?, span("timeout", request.timeout)?);
+        let turn = match self.host.turn(&id) {
+            Ok(turn) => self.host.wait_for_turn(turn, timeout).await,
+            Err(_) => self.host.wait_for_recorded_turn(&id, timeout).await,
+        };
+        let turn = turn.map_err(status)?;
+        Ok(Response::new(pb::WaitForTurnResponse { turn: turns::turn(turn) }))
     }
 
     async fn wait_for_state(&self, call: Request<pb::WaitForStateRequest>) -> Reply<pb::WaitForStateResponse> {
@@ -290,9 +299,12 @@ impl AgentService for Api {
     }
 
     async fn cancel_turn(&self, call: Request<pb::CancelTurnRequest>) -> Reply<pb::CancelTurnResponse> {
-        let turn = self.host.turn(&id(call.into_inner().turn_id)?).map_err(status)?;
-        let turn = self.host.cancel_turn(turn).await;
-        Ok(Response::new(pb::CancelTurnResponse { turn: convert::turn(turn) }))
+        let (host, id) = (self.host.clone(), id(call.into_inner().turn_id)?);
+        let turn = match host.turn(&id) {
+            Ok(turn) => host.cancel_turn(turn).await,
+            Err(_) => to_the_end(async move { host.cancel_recorded_turn(&id).await }).await?.map_err(status)?,
+        };
+        Ok(Response::new(pb::CancelTurnResponse { turn: turns::turn(turn) }))
     }
 
     async fn list_questions(&self, call: Request<pb::ListQuestionsRequest>) -> Reply<pb::ListQuestionsResponse> {
@@ -325,19 +337,28 @@ impl AgentService for Api {
         Ok(Response::new(pb::InterruptResponse {}))
     }
 
-    async fn list_turns(&self, _: Request<pb::ListTurnsRequest>) -> Reply<pb::ListTurnsResponse> {
-        Err(Status::unimplemented(""))
+    async fn list_turns(&self, call: Request<pb::ListTurnsRequest>) -> Reply<pb::ListTurnsResponse> {
+        let size = convert::page_size(call.get_ref().page_size)?;
+        let filter = turns::filter(call.into_inner())?;
+        let (found, has_more) = self.host.list_turns(filter, size, convert::PAGE_BYTES).await.map_err(status)?;
+        Ok(Response::new(turns::page(found, has_more)))
     }
 
-    async fn watch_turn(&self, _: Request<pb::WatchTurnRequest>) -> Reply<Self::WatchTurnStream> {
-        Err(Status::unimplemented(""))
+    async fn watch_turn(&self, call: Request<pb::WatchTurnRequest>) -> Reply<Self::WatchTurnStream> {
+        let request = call.into_inner();
+        let events = self.host.watch_turn(&id(request.turn_id)?, &request.cursor).await.map_err(status)?;
+        self.stream(events.map(turns::event))
     }
 
-    async fn sum_usage(&self, _: Request<pb::SumUsageRequest>) -> Reply<pb::SumUsageResponse> {
-        Err(Status::unimplemented(""))
+    async fn sum_usage(&self, call: Request<pb::SumUsageRequest>) -> Reply<pb::SumUsageResponse> {
+        let pb::SumUsageRequest { workspace_id, since } = call.into_inner();
+        let filter = turns::filter(pb::ListTurnsRequest { workspace_id, since, ..Default::default() })?;
+        Ok(Response::new(self.host.history.sum_usage(filter).await.map_err(status)?))
     }
 
-    async fn erase_history(&self, _: Request<pb::EraseHistoryRequest>) -> Reply<pb::EraseHistoryResponse> {
-        Err(Status::unimplemented(""))
+    async fn erase_history(&self, call: Request<pb::EraseHistoryRequest>) -> Reply<pb::EraseHistoryResponse> {
+        let (host, workspace) = (self.host.clone(), id(call.into_inner().workspace_id)?);
+        let turns_erased = to_the_end(async move { host.erase_history(&workspace).await }).await?.map_err(status)?;
+        Ok(Response::new(pb::EraseHistoryResponse { turns_erased }))
     }
 }

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use agenthost_core::{AgentState, Binding, Error, EventType, RemovalReason, TurnStatus, no_nul, non_empty};
+use agenthost_core::{AgentState, Binding, Error, EventType, RemovalReason, no_nul, non_empty};
 use agenthost_proto::v1 as pb;
 use tonic::Status;
 
 use crate::environment::Variables;
 use crate::error::status;
-use crate::host::TurnReport;
+use crate::wire::turn_status;
 
 type Result<T> = std::result::Result<T, Status>;
 
@@ -28,7 +28,6 @@ same_variants! {
     event_type(EventType): Attached, Start, PermissionRequest, Stop, Failed, Detached;
     state(AgentState): Idle, Working, Waiting, Failed, Suspended;
     reason(RemovalReason): Detached, ProcessExited, ShellReturned, TerminalExited, TerminalDisposed, Cleared, CommandEnded;
-    turn_status(TurnStatus): Queued, Running, Waiting, Completed, Interrupted, Failed, AgentExited, NotDelivered, Unknown;
 }
 
 pub fn invalid(message: impl Into<String>) -> Status {
@@ -124,17 +123,4 @@ pub fn binding(binding: &Arc<Binding>) -> pb::Binding {
         owner_ui_session_id: text_of(&binding.owner),
         hibernated: binding.hibernated,
     }
-}
-
-pub fn turn((turn, progress, questions): TurnReport) -> Option<pb::Turn> {
-    Some(pb::Turn {
-        turn_id: turn.id.to_string(),
-        terminal_id: turn.terminal.to_string(),
-        status: turn_status(progress.status),
-        reply: progress.reply.to_string(),
-        detail: progress.detail,
-        question_id: progress.question_id.unwrap_or_default(),
-        questions: super::questions::questions(&questions),
-        ..Default::default()
-    })
 }

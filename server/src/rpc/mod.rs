@@ -15,6 +15,7 @@ mod strangers;
 mod tcp;
 mod terminals;
 mod token;
+mod turns;
 mod ui_sessions;
 mod unix;
 mod web;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::{Asked, EventType, QuestionStep, RemovalReason, Sleep, Source, TurnStatus, Verdict};
-use crate::history::Note;
+use crate::history::Remark;
 use crate::ids::{AgentId, ConversationId, DefinitionId, TokenHash};
 use crate::process::ProcessId;
 use crate::questions::Content;
@@ -133,7 +133,9 @@ pub struct Hook {
     pub reply: Option<String>,
     pub transcript: Option<String>,
     /// What it tells for the history.
-    pub notes: Vec<Note>,
+    pub remarks: Vec<Remark>,
+    /// That is all that it tells.
+    pub only_remarks: bool,
     /// It is a stop that names work which goes on, or is planned for later.
     pub leaves_work: bool,
     /// It is a stop, and its agent does not look at rest yet.

@@ -30,6 +30,13 @@ impl Bindings {
         }
         owners().next().map(|binding| binding.terminal.clone())
     }
+
+    /// Passes only the bound agent's own hooks, in its present conversation.
+    pub(crate) fn check_source(&self, id: &TerminalId, hook: &Hook) -> Result<(), Ignored> {
+        let live = self.live(id).ok_or(UNBOUND)?;
+        hook.check_sender(Some(live))?;
+        if live.is_source_of(hook) { Ok(()) } else { Err("it is not of the bound conversation".into()) }
+    }
 }
 
 impl Hook {
@@ -45,6 +52,34 @@ impl Hook {
             text += &format!(", session {}", quoted(conversation.as_str()));
         }
         text
+    }
+
+    fn check_sender(&self, live: Option<&Live>) -> Result<(), Ignored> {
+        let trace = match &self.sender {
+            Sender::Unverified => return Ok(()),
+            Sender::Dead => return Err("the process that sent it has ended".into()),
+            Sender::Offshoot => return Err("its sender is nested under another agent in this terminal".into()),
+            Sender::Outside => {
+                let is_bound =
+                    |live: &Live| live.binding.conversation == self.conversation && !live.is_other_agent(self);
+                let bound_conversation = self.conversation.is_some() && live.is_some_and(is_bound);
+                let why = "its sender is outside this terminal's process tree, and its session is not bound";
+                return if bound_conversation { Ok(()) } else { Err(why.into()) };
+            }
+            Sender::Traced(trace) => trace,
+        };
+        let Some(live) = live else { return Ok(()) };
+        let foreign = live.is_other_process(self) || live.is_other_agent(self);
+        if foreign && live.process.is_some_and(|bound| bound != trace.agent && trace.ancestors.contains(&bound)) {
+            return Err(format!("its sender is nested under the bound {}", live.binding.agent).into());
+        }
+        if live.is_other_process(self) && trace.background && !live.suspended {
+            return Err(format!("its sender runs in the background, beside the bound {}", live.binding.agent).into());
+        }
+        if trace.relayed && (foreign || live.is_in_other_conversation(self) && !live.cleared) {
+            return Err("it came through a detached process, for a session that is not bound here".into());
+        }
+        Ok(())
     }
 
     fn ends_conversation(&self) -> bool {
@@ -99,7 +134,7 @@ impl Transition<'_> {
         // A refusal here is not remembered, since a copy from the spool may know its sender better.
         if hook.signal != Signal::CommandEnded {
             self.tracked.journal.heard_hook = true;
-            self.check_sender(hook)?;
+            hook.check_sender(self.tracked.live.as_ref())?;
             self.check_not_ended(hook)?;
         }
         let live = self.tracked.live.as_ref();
@@ -193,35 +228,6 @@ impl Transition<'_> {
         }
         let Applied(now) = self.publish()?;
         Ok(Applied(unmoved.map(|why| format!("{now}: {why}")).unwrap_or(now)))
-    }
-
-    fn check_sender(&self, hook: &Hook) -> Result<(), Ignored> {
-        let live = self.tracked.live.as_ref();
-        let trace = match &hook.sender {
-            Sender::Unverified => return Ok(()),
-            Sender::Dead => return Err("the process that sent it has ended".into()),
-            Sender::Offshoot => return Err("its sender is nested under another agent in this terminal".into()),
-            Sender::Outside => {
-                let is_bound =
-                    |live: &Live| live.binding.conversation == hook.conversation && !live.is_other_agent(hook);
-                let bound_conversation = hook.conversation.is_some() && live.is_some_and(is_bound);
-                let why = "its sender is outside this terminal's process tree, and its session is not bound";
-                return if bound_conversation { Ok(()) } else { Err(why.into()) };
-            }
-            Sender::Traced(trace) => trace,
-        };
-        let Some(live) = live else { return Ok(()) };
-        let foreign = live.is_other_process(hook) || live.is_other_agent(hook);
-        if foreign && live.process.is_some_and(|bound| bound != trace.agent && trace.ancestors.contains(&bound)) {
-            return Err(format!("its sender is nested under the bound {}", live.binding.agent).into());
-        }
-        if live.is_other_process(hook) && trace.background && !live.suspended {
-            return Err(format!("its sender runs in the background, beside the bound {}", live.binding.agent).into());
-        }
-        if trace.relayed && (foreign || live.is_in_other_conversation(hook) && !live.cleared) {
-            return Err("it came through a detached process, for a session that is not bound here".into());
-        }
-        Ok(())
     }
 
     fn check_not_ended(&self, hook: &Hook) -> Result<(), Ignored> {

@@ -38,6 +38,10 @@ impl Response {
 
 impl Decision {
     /// For Explain, which holds none of the caller's words.
+    pub fn is_denial(&self) -> bool {
+        matches!(self, Self::Deny(_)) || matches!(self, Self::Choose(choice) if choice.kind == OptionKind::Deny)
+    }
+
     pub fn describe(&self) -> String {
         match self {
             Self::Choose(choice) if choice.kind == OptionKind::AllowOnce => "allowed".into(),

@@ -58,11 +58,11 @@ impl State {
             }
             _ => (None, false),
         };
-        let mut notes =
-            if let Evidence::Hook(hook) = &mut evidence { std::mem::take(&mut hook.notes) } else { Vec::new() };
+        let mut remarks =
+            if let Evidence::Hook(hook) = &mut evidence { std::mem::take(&mut hook.remarks) } else { Vec::new() };
         let outcome = self.bindings.apply(id, evidence, at);
         // What an event tells is of the turn that it ends, or else of the one that it begins.
-        let has_notes = outcome.verdict.is_ok() && !notes.is_empty() && !self.record_notes(id, &mut notes, at);
+        let has_remarks = outcome.verdict.is_ok() && !remarks.is_empty() && !self.record_remarks(id, &mut remarks, at);
         let after = self.bindings.map().get(id).map(phase);
         // The keys that answered a question still count, since they may also have ended the turn. Those from before a
         // hook was let go reached no dialog.
@@ -76,8 +76,8 @@ impl State {
             terminal.phase_since = self.now.instant;
         }
         self.follow_agent(id, outcome.effects, at);
-        if has_notes {
-            self.record_notes(id, &mut notes, at);
+        if has_remarks {
+            self.record_remarks(id, &mut remarks, at);
         }
         let is_transient = self.terminals.get(id).is_some_and(|open| open.life == Life::Transient);
         if is_transient && self.bindings.map().get(id).is_none() {
@@ -125,6 +125,10 @@ impl State {
     ) -> Result<Heard> {
         let owner = self.bindings.reroute(named, &hook);
         let terminal = owner.as_ref().unwrap_or(named);
+        if hook.only_remarks {
+            let at = if let Timing::Spooled(at) | Timing::Called(at) = timing { at } else { self.now.wall };
+            return Ok(Heard::Judged(self.hear_remarks(terminal, hook, at)));
+        }
         let active = self.open_terminal(terminal).and_then(|open| open.lane.active.as_ref());
         hook.prompt_is_unconfirmed = active.is_some_and(|active| active.is_on_its_way());
         if hook.signal == Signal::PlanApproved

@@ -35,7 +35,7 @@ pub use self::questions::OpenQuestion;
 pub use self::saved::{Records, SavedHost, SavedTerminal};
 use crate::bindings::{AgentEffect, Binding, Bindings, Change, FeedSizes, RemovalReason};
 use crate::error::{Error, Result};
-use crate::history::{Happening, TurnEvent};
+use crate::history::Happening;
 use crate::ids::{BackgroundId, TerminalId, TurnId, UiSessionId, WorkspaceId};
 use crate::limits::{Limits, Store};
 use crate::process::ProcessId;
@@ -150,12 +150,8 @@ impl State {
         let outcome = act(self);
         let mut effects = std::mem::take(&mut self.effects);
         self.ledger.turns.take_touched();
-        for (turn, progress) in self.ledger.news.drain(..) {
-            if progress.status.is_final() {
-                let what = TurnEvent::Ended(progress.clone());
-                let ended = Happening { turn: turn.clone(), at: now.wall, binding: None, transcript: None, what };
-                effects.push(Effect::Happened(ended.into()));
-            }
+        for (turn, progress) in std::mem::take(&mut self.ledger.news) {
+            effects.extend(progress.status.is_final().then(|| self.ending(turn.clone(), now.wall, progress.clone())));
             effects.push(Effect::TurnChanged(turn, progress));
         }
         effects.extend(self.terminals.take_touched().into_iter().map(Effect::TerminalChanged));

@@ -19,19 +19,22 @@ pub struct OpenQuestion {
     pub binding: Arc<Binding>,
     /// The turn that it holds up.
     pub turn: Option<TurnId>,
+    /// A caller began that turn.
+    pub is_prompted: bool,
     pub question: Question,
 }
 
 impl State {
     /// Oldest first, also those that no reader may see yet.
     pub(super) fn every_question(&self, id: &TerminalId) -> impl Iterator<Item = OpenQuestion> {
-        let turn = self.running_turn(id);
+        let (turn, is_prompted) = (self.running_turn(id), self.callers_turn(id).is_some());
         let agent = self.bindings.live(id).zip(self.bindings.map().get(id));
         agent.into_iter().flat_map(move |(live, binding)| {
             live.activity.questions.iter().map(move |question| OpenQuestion {
                 id: live.question_id(question),
                 binding: binding.clone(),
                 turn: turn.cloned(),
+                is_prompted,
                 question: question.clone(),
             })
         })

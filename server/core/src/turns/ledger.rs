@@ -13,6 +13,7 @@ use crate::text::{clip, quoted};
 use crate::tracked::Tracked;
 
 const KEPT_FOR: Duration = Duration::from_secs(24 * 3600);
+const ERASED: &str = "Its reply was erased with the workspace's history.";
 
 /// What a caller sees of a turn.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -84,6 +85,19 @@ impl Ledger {
                  `limits.kept_reply_bytes`.",
                 quoted(id.as_str())
             ))),
+        }
+    }
+
+    pub fn is_open(&self, id: &TurnId) -> bool {
+        self.open.contains_key(id)
+    }
+
+    pub fn erase_replies(&mut self, workspace: &WorkspaceId) {
+        for (_, facts, bytes) in self.ended.iter_mut().filter(|(_, facts, _)| facts.workspace == *workspace) {
+            self.reply_bytes -= std::mem::take(bytes);
+            if let Some(Turn { stage: Stage::Ended { progress, .. }, .. }) = self.turns.change(&facts.id) {
+                (progress.reply, progress.detail) = (Arc::default(), ERASED.into());
+            }
         }
     }
 
