@@ -10,6 +10,7 @@ mod costly_screens;
 mod disposal;
 mod doctor;
 mod external;
+mod history;
 mod identity;
 mod launching;
 mod leaks;
