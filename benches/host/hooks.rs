@@ -2,7 +2,7 @@
 
 use std::{
     io::Write,
-    process::{Command, Stdio},
+    process::{Child, Command, Stdio},
     time::{Duration, Instant},
 };
 
@@ -32,20 +32,7 @@ pub async fn hook() -> Result<()> {
         // In this order each hook is applied, and the tool's comes inside a turn.
         for (event, kind) in [("", 0), (turn_event(0), 2), ("PreToolUse", 1), (turn_event(1), 2)] {
             let samples = &mut [&mut bare, &mut tool, &mut turn][kind];
-            let mut command = Command::new(if event.is_empty() { "/bin/true".into() } else { binary() });
-            command.args(["hook", "--agent", "claude"]).env_clear().stdin(Stdio::piped());
-            command
-                .env("AGENTHOST_SOCKET", host.socket())
-                .env("AGENTHOST_TERMINAL_ID", "t")
-                .env("AGENTHOST_WORKSPACE_ID", WORKSPACE);
-            let payload = payload(event, round);
-
-            let (cpu, started) = (cpu_of_children(), Instant::now());
-            let mut child = command.spawn()?;
-            if let Some(mut stdin) = child.stdin.take() {
-                // `/bin/true` may have exited already.
-                let _ = stdin.write_all(payload.as_bytes());
-            }
+            let (cpu, started, mut child) = start_hook(&host, event, round)?;
             if !event.is_empty() {
                 next_change(&mut watch).await?;
                 samples.to_watcher.push(started.elapsed());
@@ -73,6 +60,20 @@ pub async fn hook() -> Result<()> {
     );
     row("The same, wall time", median(turn.wall), Some(("one that does not", tool_wall.into())), Target::Ratio(1.1));
     Ok(())
+}
+
+/// With no `event` it runs `/bin/true`. Also returns the children's CPU time and the clock from just before.
+pub fn start_hook(host: &Host, event: &str, round: usize) -> Result<(Duration, Instant, Child)> {
+    let mut command = Command::new(if event.is_empty() { "/bin/true".into() } else { binary() });
+    command.args(["hook", "--agent", "claude"]).env_clear().stdin(Stdio::piped());
+    command.env("AGENTHOST_SOCKET", host.socket()).env("AGENTHOST_TERMINAL_ID", "t").env("AGENTHOST_WORKSPACE_ID", WORKSPACE);
+    let payload = payload(event, round);
+
+    let (cpu, started) = (cpu_of_children(), Instant::now());
+    let mut child = command.spawn()?;
+    // `/bin/true` may have exited already.
+    child.stdin.take().and_then(|mut stdin| stdin.write_all(payload.as_bytes()).ok());
+    Ok((cpu, started, child))
 }
 
 /// From the start of a permission hook to its exit with a policy's decision.

@@ -2,6 +2,7 @@
 
 mod calls;
 mod crowd;
+mod history;
 mod hooks;
 mod measure;
 mod neighbour;
@@ -29,6 +30,7 @@ async fn main() -> Result<()> {
     run!(
         hooks::hook,
         hooks::policy,
+        history::history,
         calls::lookups,
         calls::changes,
         calls::watchers,

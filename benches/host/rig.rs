@@ -49,17 +49,25 @@ pub struct Host {
 
 impl Host {
     pub async fn start() -> Result<Self> {
+        Self::with_config("").await
+    }
+
+    pub async fn with_config(tables: &str) -> Result<Self> {
         let folder = tempfile::tempdir()?;
-        std::fs::write(folder.path().join("config.toml"), CONFIG)?;
+        std::fs::write(folder.path().join("config.toml"), [CONFIG, tables].concat())?;
         let host = Self { process: serve(&folder)?, client: Client::unix(folder.path().join("host.sock")), folder };
         host.until_serving().await?;
         Ok(host)
     }
 
+    pub fn crash(&mut self) -> Result<()> {
+        self.process.kill()?;
+        Ok(self.process.wait().map(drop)?)
+    }
+
     /// Returns how long the next host took from its start to its first answer.
     pub async fn crash_and_start(&mut self) -> Result<Duration> {
-        self.process.kill()?;
-        self.process.wait()?;
+        self.crash()?;
         let started = Instant::now();
         self.process = serve(&self.folder)?;
         self.client = Client::unix(self.socket());

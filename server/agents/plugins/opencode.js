@@ -6,6 +6,7 @@ export const Agenthost = async (context) => {
   const questions = new OpenQuestions();
   /** The tool and the input of each call that is under way, by its id. */
   const calls = new Map();
+  const noted = new Set();
   /** The session that was prompted last. Others may run on behind it. */
   let session;
   let turn;
@@ -27,6 +28,7 @@ export const Agenthost = async (context) => {
     const message = fields?.[0].question ?? `${permission}: ${patterns?.join(", ")}`;
     const told = { ...call, request_id: id, permission, always, questions: fields, message };
     const payload = transport?.post && { ...about(), ...told };
+    if (calls.has(tool?.callID)) noteCall(tool.callID, call, sessionID);
     notes.flush();
     questions.ask({ id, kind, sessionID }, payload, (answer) => {
       if (kind === "permission") post(`/permission/${id}/reply`, answer);
@@ -44,6 +46,7 @@ export const Agenthost = async (context) => {
   function forgetCalls() {
     questions.forget();
     calls.clear();
+    noted.clear();
   }
 
   function endTurn() {
@@ -56,14 +59,20 @@ export const Agenthost = async (context) => {
     else tell("Stop", { last_assistant_message: reply, ...told });
   }
 
-  function notePart({ id, type, sessionID, callID, state, text, time, tokens, cost }) {
+  function notePart({ id, type, sessionID, callID, tool, state, text, time, tokens, cost }) {
     const subagent = sessionID !== session;
     if (type === "step-finish") notes.usage(id, { ...stepTokens(tokens), model, subagent }, cost);
     // The prompt's parts have no time.
     if (type === "text" && time && !subagent) writing = time.end ? void notes.add("text", id, { text }) : id;
-    if (type === "tool" && /^(completed|error)$/.test(state.status)) {
-      notes.add("tool_finished", callID, { failed: state.status === "error", subagent });
-    }
+    if (type !== "tool" || state.status === "pending") return;
+    noteCall(callID, { tool_name: tool, tool_input: state.input }, sessionID);
+    if (state.status !== "running") notes.add("tool_finished", callID, { failed: state.status === "error", subagent });
+  }
+
+  /** A call can begin before the text above it has been published, so it is noted by its part or its question. */
+  function noteCall(id, { tool_name: tool, tool_input: input }, sessionID) {
+    if (!noted.has(id)) notes.add("tool_started", id, { tool, input, subagent: sessionID !== session });
+    noted.add(id);
   }
 
   function note(type, { sessionID, part, partID, delta, status, info }) {
@@ -117,9 +126,7 @@ export const Agenthost = async (context) => {
   }
 
   function onCall({ tool, sessionID, callID }, { args }) {
-    if (!session || !isOurs(sessionID)) return;
-    calls.set(callID, { tool_name: tool, tool_input: args });
-    notes.add("tool_started", callID, { tool, input: args, subagent: sessionID !== session });
+    if (session && isOurs(sessionID)) calls.set(callID, { tool_name: tool, tool_input: args });
   }
 
   takeRequests({

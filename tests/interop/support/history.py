@@ -40,7 +40,8 @@ class Follower:
 
     def resume(self) -> None:
         self._thread.join(PATIENCE)
-        self._thread = self._start()
+        if not any(event.HasField("ended") for event in self.events):
+            self._thread = self._start()
 
     def finish(self) -> list[Event]:
         self._thread.join(PATIENCE)
