@@ -124,7 +124,9 @@ def test_a_written_file_is_listed_and_a_denied_one_is_not(agent: Conversation) -
     [question] = turn.questions
     agent.respond(question, deny=agent_pb.Deny(reason="No." if question.takes_reason else ""))
     turn = agent.wait(turn)
-    assert (list(turn.files_changed), list(turn.denied)) == ([], [question.text])
+    [text] = turn.denied
+    assert question.text.startswith(text.removesuffix("…"))
+    assert not turn.files_changed
     finished = [event.tool_finished for event in Follower(agent, turn).finish() if event.HasField("tool_finished")]
     assert all(call.failed for call in finished)
 

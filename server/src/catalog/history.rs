@@ -1,7 +1,7 @@
 //! The `[history]` table of a data file: where an agent tells what happens in a turn.
 
 use std::path::PathBuf;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use agenthost_core::{Note, Remark, clip};
 use serde::Deserialize;
@@ -32,8 +32,9 @@ pub struct History {
     pub subagents: Vec<String>,
     /// It writes a turn's usage after its reply, so only an `end` line says that the transcript has it all.
     pub needs_end: bool,
-    /// It writes a call's line only after the question about it, so a question does not wait for that line.
-    pub asks_first: bool,
+    /// How long an event waits for the transcript's lines before it. A turn's end waits six times as long.
+    #[serde(with = "humantime_serde")]
+    pub lag: Option<Duration>,
     /// Finds a retry on its screen. The groups `reason`, `attempt` and `wait` are all optional.
     retry_on_screen: Option<Pattern>,
     /// The first whose words are in a failure's reason gives its kind. Consulted before the common ones.

@@ -21,7 +21,7 @@ use crate::time::within;
 
 pub(super) const READ_PATIENCE: Duration = Duration::from_secs(10);
 /// A turn's outcome is told without its record after this long. A recorder gives up well before.
-const REPORT_PATIENCE: Duration = Duration::from_secs(12);
+const REPORT_PATIENCE: Duration = Duration::from_secs(30);
 /// The same for a call that can do without the database.
 const SIDE_PATIENCE: Duration = Duration::from_secs(1);
 const SUM_BYTES: usize = 3 << 20;

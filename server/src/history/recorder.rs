@@ -24,10 +24,11 @@ const EAGER: Duration = Duration::from_millis(10);
 const WATCHED: Duration = Duration::from_millis(50);
 const UNWATCHED: Duration = Duration::from_secs(1);
 const SCREEN_INTERVAL: Duration = Duration::from_millis(250);
-/// How long a transcript may be behind the hooks before an event goes ahead of it.
+/// How long a transcript may be behind the hooks before an event goes ahead of it, unless its data file says.
 const LAG: Duration = Duration::from_millis(500);
-/// The same at the end of a turn that has a reply.
-const END_PATIENCE: Duration = Duration::from_secs(3);
+/// The end of a turn that has a reply waits this many times as long.
+const LAGS_AT_END: u32 = 6;
+const MAX_LAG: Duration = Duration::from_secs(4);
 const READ_PATIENCE: Duration = Duration::from_secs(2);
 const ANSWER_PATIENCE: Duration = Duration::from_secs(10);
 /// Transcripts have whole milliseconds.
@@ -102,6 +103,10 @@ impl Recorder {
         self.history.catalog.spec(self.agent.as_ref())
     }
 
+    fn lag(&self) -> Duration {
+        self.spec().history.lag.unwrap_or(LAG).min(MAX_LAG)
+    }
+
     fn pause(&self) -> Option<Duration> {
         let is_quiet = self.tail.is_none() && self.screen.is_none();
         match () {
@@ -171,7 +176,7 @@ impl Recorder {
         while let Some((came, message)) = self.waiting.pop_front() {
             let (Message::Happened(at, _) | Message::Answering(at, ..)) = message else { continue };
             self.take_lines(Some(at));
-            if came.elapsed() < LAG && self.is_ahead_of_transcript(at, &message) {
+            if came.elapsed() < self.lag() && self.is_ahead_of_transcript(at, &message) {
                 self.waiting.push_front((came, message));
                 return None;
             }
@@ -195,16 +200,9 @@ impl Recorder {
     /// Whether lines that belong before the message are yet to be written.
     fn is_ahead_of_transcript(&self, at: SystemTime, message: &Message) -> bool {
         let Some(tail) = &self.tail else { return false };
-        let is_ending = |(_, message): &(_, Message)| matches!(message, Message::Happened(_, TurnEvent::Ended(_)));
-        let record = self.slot.record.borrow();
-        let lacks_call = |open: &OpenQuestion| !self.spec().history.asks_first && !record.has_call_of(open);
-        let is_preview = |remark: &Remark| matches!(remark.note, Note::Piece { .. });
         let lacks_line = match message {
-            Message::Happened(_, TurnEvent::Asked(open)) => lacks_call(open),
-            Message::Answering(_, open, _) => lacks_call(open),
-            Message::Happened(_, TurnEvent::Told(remarks)) => {
-                remarks.iter().any(is_preview) && record.has_running_call() && !self.waiting.iter().any(is_ending)
-            }
+            Message::Happened(_, TurnEvent::Asked(open)) => !self.slot.record.borrow().has_call_of(open),
+            Message::Answering(_, open, _) => !self.slot.record.borrow().has_call_of(open),
             _ => false,
         };
         (lacks_line || self.has_more) && tail.time().is_none_or(|time| time <= at)
@@ -265,8 +263,7 @@ impl Recorder {
         let (needs_end, replies_by_hook) = (self.spec().history.needs_end, self.spec().transcript.is_none());
         let is_command = self.slot.record.borrow().turn.prompt.starts_with(['/', '!']) || replies_by_hook;
         let has_reply = progress.status == TurnStatus::Completed && !(progress.reply.is_empty() && is_command);
-        let patience = if has_reply { END_PATIENCE } else { LAG };
-        let began = Instant::now();
+        let (began, patience) = (Instant::now(), self.lag() * LAGS_AT_END);
         loop {
             self.take_lines(Some(stopped_at));
             let is_whole = |slot: &Slot| {
@@ -278,7 +275,7 @@ impl Recorder {
             if is_read && is_whole(&self.slot) || self.has_given_up {
                 return true;
             }
-            let is_late = began.elapsed() > if self.has_more { END_PATIENCE } else { patience };
+            let is_late = began.elapsed() > if has_reply || self.has_more { patience } else { LAG };
             // Nothing of this turn can follow a line of the next, or come long after its end.
             if is_late || !self.unmerged.is_empty() || is_read && !self.has_stopped {
                 let has_message = self.slot.record.borrow().speech.standing() == Standing::Message;

@@ -10,6 +10,7 @@ use futures_util::FutureExt;
 use super::Host;
 use super::attention::Interest;
 use super::life::Opened;
+use super::saving::Urgency;
 use crate::drivers::StateAccess;
 
 /// Between looks for a hook that is on its way back after a restart.
@@ -100,7 +101,11 @@ impl Host {
             Answerer::Caller => (Source::Caller, format!("{}, through {means}", decision.describe())),
             Answerer::Policy(why) => (Source::Policy, format!("{}, through {means}: {why}", decision.describe())),
         };
-        self.change(|state| state.move_question(open, step, source, how));
+        self.update(|state, handles| {
+            state.move_question(open, step, source, how);
+            // On an older picture of the screen, the next host would find the dialog again.
+            handles.screens.insert(open.binding.terminal.clone(), Urgency::WithNextWrite);
+        });
     }
 }
 
