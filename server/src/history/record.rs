@@ -304,6 +304,10 @@ impl Record {
         self.add(keyed("gap", reason), at, Some(gap(reason)));
     }
 
+    pub fn stop(&mut self, at: SystemTime) {
+        (self.turn.ended_at, self.retrying, self.version) = (Some(at.into()), None, self.version + 1);
+    }
+
     pub fn end(&mut self, at: SystemTime, progress: &Progress, failure: Option<pb::Failure>) {
         for question_id in Vec::from_iter(self.questions.keys().cloned()) {
             self.close_question(at, question_id);

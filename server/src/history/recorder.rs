@@ -216,7 +216,7 @@ impl Recorder {
             TurnEvent::Asked(open) => record.ask(at, open),
             TurnEvent::Closed(question_id) => record.close_question(at, question_id),
             TurnEvent::Refused => record.is_refused = true,
-            TurnEvent::Stopped => (record.turn.ended_at, record.version) = (Some(at.into()), record.version + 1),
+            TurnEvent::Stopped => record.stop(at),
             TurnEvent::Queued(_) | TurnEvent::Ended(_) => {}
         });
     }
