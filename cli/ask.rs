@@ -84,7 +84,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result<Exit> {
     let follow = async {
         let turn_id = client.prompt(request).await?.turn_id;
         tokio::select! {
-            turn = args.follow.wait(&client, &turn_id) => return args.follow.conclude(&turn?, globals),
+            exit = args.follow.run(&client, &turn_id, globals) => return exit,
             _ = ctrl_c.recv() => output::note("cancelling the turn"),
         }
         client.agents().cancel_turn(CancelTurnRequest { turn_id }).await?;

@@ -19,6 +19,7 @@ mod interrupt;
 mod keeper;
 mod kill;
 mod list;
+mod log;
 mod metrics;
 mod questions;
 mod respond;
@@ -31,6 +32,7 @@ mod shell_init;
 mod status;
 mod stop;
 mod terminals;
+mod usage;
 mod wait;
 mod watch;
 mod workspaces;
@@ -76,6 +78,8 @@ commands! {
     List => list,
     Find => find,
     Watch => watch,
+    Log => log,
+    Usage => usage,
     Dashboard => dashboard,
     Wait => wait,
     Questions => questions,

@@ -7,11 +7,18 @@ use agenthost_client::{
 use anyhow::{Result, ensure};
 use tonic::Status;
 
-use crate::common::{Exit, Globals, launch::own_environment, output, parse_span, render, target::Workspace, to_proto};
+use crate::common::{
+    Exit, Globals,
+    launch::{Hibernation, own_environment},
+    output, parse_span, render,
+    target::Workspace,
+    to_proto,
+};
 
 /// List the conversations that have ended, as by a reboot, or bring them back in their folders
 #[derive(clap::Args)]
 #[command(group(clap::ArgGroup::new("choice").args(["session", "last", "all"])))]
+#[command(mut_arg("hibernate_after", |arg| arg.requires("choice")))]
 pub struct Args {
     /// Resume this conversation. The start of its id is enough
     session: Option<String>,
@@ -35,6 +42,8 @@ pub struct Args {
     /// How long each launch may take, such as 30s [default: the agent's]
     #[arg(long, value_name = "SPAN", value_parser = parse_span, requires = "choice")]
     launch_timeout: Option<Duration>,
+    #[command(flatten)]
+    hibernation: Hibernation,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -117,6 +126,7 @@ impl Args {
             env: own_environment(globals),
             trust_workspace: self.trust_workspace,
             timeout: to_proto(self.launch_timeout),
+            hibernate_after: self.hibernation.after(),
             ..Default::default()
         };
         retry(|| async { client.agents().get_or_create(request.clone()).await }).await
@@ -133,7 +143,8 @@ fn readable(sessions: &[ResumableSession]) -> String {
             render::age(session.ended_at),
             render::words(session.reason().as_str_name()),
             session.cwd.clone(),
+            render::summary(&session.title),
         ]
     };
-    render::table(["SESSION", "AGENT", "DEFINITION", "AGO", "ENDED AS", "FOLDER"], sessions.iter().map(row))
+    render::table(["SESSION", "AGENT", "DEFINITION", "AGO", "ENDED AS", "FOLDER", "TITLE"], sessions.iter().map(row))
 }

@@ -18,7 +18,7 @@ use crate::common::{
 #[derive(clap::Args)]
 pub struct Args {
     /// A terminal's id, or an agent's id for its most recently active terminal in the workspace
-    #[arg(required_unless_present = "turn", conflicts_with_all = ["turn", "keep_waiting", "raw"])]
+    #[arg(required_unless_present = "turn", conflicts_with_all = ["turn", "keep_waiting", "raw", "stream"])]
     terminal: Option<String>,
     #[command(flatten)]
     workspace: Workspace,
@@ -45,8 +45,7 @@ enum State {
 pub async fn run(args: Args, globals: &Globals) -> Result<Exit> {
     let client = globals.answering_client().await?;
     if let Some(turn_id) = &args.turn {
-        let turn = args.follow.wait(&client, turn_id).await?;
-        return args.follow.conclude(&turn, globals);
+        return args.follow.run(&client, turn_id, globals).await;
     }
     let terminal_id = terminal_id(&client, &args.terminal.unwrap_or_default(), &args.workspace).await?;
     wait_for_state(&client, terminal_id, &args.state, args.follow.timeout, globals).await

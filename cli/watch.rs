@@ -66,5 +66,5 @@ fn line(binding: &Binding, state: &str, detail: &str) -> String {
     let terminal = &binding.terminal_id;
     let agent = render::agent(binding);
     let workspace = &binding.workspace_id;
-    inert::line(format!("{now}  {terminal}  {agent:8}  {state:9}  {workspace}  {detail}").trim_end()) + "\n"
+    inert::line(format!("{now}  {terminal}  {agent:8}  {state:10}  {workspace}  {detail}").trim_end()) + "\n"
 }

@@ -8,13 +8,23 @@ use crate::common::{Exit, Globals, output, render};
 
 /// List the workspaces that have an open terminal
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// Also those that have only turns in the history, or conversations to resume
+    #[arg(short, long, visible_alias = "include-ended")]
+    all: bool,
+}
 
 #[tokio::main(flavor = "current_thread")]
-pub async fn run(_: Args, globals: &Globals) -> Result<Exit> {
-    let response = ListWorkspacesResponse { workspaces: every(&globals.client()?).await?, ..Default::default() };
+pub async fn run(args: Args, globals: &Globals) -> Result<Exit> {
+    // What has ended outlives the host.
+    let client = if args.all { globals.running_client().await? } else { globals.client()? };
+    let response = ListWorkspacesResponse { workspaces: every(&client, args.all).await?, ..Default::default() };
     if response.workspaces.is_empty() && !globals.json {
-        output::note("No terminal is open.");
+        output::note(if args.all {
+            "No workspace is on record."
+        } else {
+            "No terminal is open. --all lists the workspaces that have ended."
+        });
     }
     let row = |each: &Workspace| [each.workspace_id.clone(), each.terminals.to_string(), each.bindings.to_string()];
     let header = ["WORKSPACE", "TERMINALS", "AGENTS"];
@@ -23,11 +33,11 @@ pub async fn run(_: Args, globals: &Globals) -> Result<Exit> {
 }
 
 /// The workspaces of every page.
-pub async fn every(client: &Client) -> Result<Vec<Workspace>> {
+pub async fn every(client: &Client, include_ended: bool) -> Result<Vec<Workspace>> {
     let mut workspaces = Vec::new();
     let mut page_token = String::new();
     loop {
-        let request = ListWorkspacesRequest { page_size: 1000, page_token, include_ended: false };
+        let request = ListWorkspacesRequest { page_size: 1000, page_token, include_ended };
         let page = client.agents().list_workspaces(request).await?.into_inner();
         workspaces.extend(page.workspaces);
         if page.next_page_token.is_empty() {

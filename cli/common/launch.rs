@@ -112,7 +112,7 @@ pub struct Launch {
     #[arg(long, visible_alias = "trust")]
     trust_workspace: bool,
     /// Start a shell when the agent exits, instead of closing the terminal
-    #[arg(long)]
+    #[arg(long, conflicts_with = "hibernate_after")]
     keep_shell: bool,
     /// How long a launch may take, such as 30s [default: the agent's]
     #[arg(long, value_name = "SPAN", value_parser = parse_span)]
@@ -120,6 +120,27 @@ pub struct Launch {
     /// Close the launched terminal after this long idle
     #[arg(long, value_name = "SPAN", value_parser = parse_span)]
     idle_timeout: Option<Duration>,
+    #[command(flatten)]
+    hibernation: Hibernation,
+}
+
+#[derive(clap::Args)]
+pub struct Hibernation {
+    /// End the launched agent's processes after this long idle, and resume it for the next prompt or viewer. `never`
+    /// overrides the config
+    #[arg(long, value_name = "SPAN", value_parser = parse_span_or_never)]
+    hibernate_after: Option<Duration>,
+}
+
+impl Hibernation {
+    pub fn after(&self) -> Option<prost_types::Duration> {
+        to_proto(self.hibernate_after)
+    }
+}
+
+/// The API writes "never" as zero.
+fn parse_span_or_never(text: &str) -> Result<Duration, String> {
+    if text == "never" { Ok(Duration::ZERO) } else { parse_span(text).map_err(|why| format!("{why}, or write never")) }
 }
 
 impl Launch {
@@ -155,6 +176,7 @@ impl Launch {
             keep_shell: self.keep_shell,
             timeout: to_proto(self.launch_timeout),
             idle_timeout: to_proto(self.idle_timeout),
+            hibernate_after: self.hibernation.after(),
             ..Default::default()
         })
     }
@@ -163,7 +185,11 @@ impl Launch {
 /// Says which arguments had no effect on an agent that was reused.
 pub fn note_ignored(found: &GetOrCreateResponse) {
     for field in &found.ignored {
-        let what = if field == "initial_command" { "`--command`" } else { "the policy" };
+        let what = match field.as_str() {
+            "initial_command" => "`--command`".to_owned(),
+            "policy" => "the policy".to_owned(),
+            field => format!("`--{}`", field.replace('_', "-")),
+        };
         output::note(format!(
             "A live agent was reused, so {what} had no effect. A new `--reuse-key` launches another."
         ));

@@ -4,6 +4,7 @@ mod autostart;
 pub mod caller;
 mod exit;
 mod globals;
+pub mod history;
 pub mod inert;
 pub mod launch;
 pub mod logging;
@@ -14,6 +15,8 @@ pub mod raw_mode;
 pub mod render;
 pub mod target;
 pub mod turn;
+pub mod turn_events;
+pub mod turn_facts;
 
 use std::time::Duration;
 

@@ -26,7 +26,7 @@ pub fn show_all(questions: &[Question]) -> String {
     questions.iter().map(show).collect::<Vec<_>>().join("\n")
 }
 
-fn show(question: &Question) -> String {
+pub fn show(question: &Question) -> String {
     let Question { question_id, terminal_id, agent_id, .. } = question;
     let (kind, age) = (render::words(question.kind().as_str_name()), render::age(question.asked_at));
     let mut shown = format!("{agent_id} in {} asks ({kind}, {age} ago):\n", inert::line(terminal_id));

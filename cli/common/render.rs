@@ -3,7 +3,8 @@
 use std::time::{Duration, SystemTime};
 
 use agenthost_client::v1::Binding;
-use comfy_table::{Table, presets};
+use comfy_table::{CellAlignment, Table, presets};
+use jiff::tz::TimeZone;
 use prost_types::Timestamp;
 
 use super::inert;
@@ -23,7 +24,16 @@ pub fn fields<'a>(fields: impl IntoIterator<Item = (&'a str, String)>) -> String
     columns(fields.into_iter().filter(|(_, value)| !value.is_empty()).map(|(name, value)| vec![name.to_owned(), value]))
 }
 
+/// Lines of a name and its numbers, which are aligned on the right.
+pub fn figures(lines: impl Iterator<Item = Vec<String>>) -> String {
+    aligned(lines, CellAlignment::Right)
+}
+
 fn columns(lines: impl Iterator<Item = Vec<String>>) -> String {
+    aligned(lines, CellAlignment::Left)
+}
+
+fn aligned(lines: impl Iterator<Item = Vec<String>>, after_first: CellAlignment) -> String {
     let mut table = Table::new();
     table.load_preset(presets::NOTHING);
     for line in lines {
@@ -31,6 +41,9 @@ fn columns(lines: impl Iterator<Item = Vec<String>>) -> String {
     }
     for column in table.column_iter_mut() {
         column.set_padding((0, 2));
+    }
+    for column in table.column_iter_mut().skip(1) {
+        column.set_cell_alignment(after_first);
     }
     table.trim_fmt().trim_end().to_owned()
 }
@@ -59,7 +72,7 @@ pub fn agent(binding: &Binding) -> String {
 }
 
 pub fn state(binding: &Binding) -> String {
-    words(binding.state().as_str_name())
+    if binding.hibernated { "hibernated".to_owned() } else { words(binding.state().as_str_name()) }
 }
 
 /// `TURN_STATUS_NOT_DELIVERED` as `not delivered`. Every enum of the API has a prefix of two words.
@@ -73,8 +86,13 @@ pub fn pid(pid: i32) -> String {
 
 /// The start of `text`, on one line.
 pub fn summary(text: &str) -> String {
+    start_of(text, MAX_SUMMARY_CHARS)
+}
+
+/// At most `chars` characters of `text`, on one line.
+pub fn start_of(text: &str, chars: usize) -> String {
     let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
-    match text.char_indices().nth(MAX_SUMMARY_CHARS) {
+    match text.char_indices().nth(chars) {
         Some((end, _)) => format!("{}…", &text[..end]),
         None => text,
     }
@@ -84,6 +102,30 @@ pub fn summary(text: &str) -> String {
 pub fn age(time: Option<Timestamp>) -> String {
     let time = time.and_then(|time| SystemTime::try_from(time).ok());
     time.map(|time| span(time.elapsed().unwrap_or_default())).unwrap_or_default()
+}
+
+/// In the reader's time zone, as `2026-01-31 14:05:09`.
+pub fn local_time(time: Option<Timestamp>) -> String {
+    let time = time.and_then(|time| jiff::Timestamp::from_second(time.seconds).ok());
+    time.map(|time| time.to_zoned(TimeZone::system()).strftime("%F %T").to_string()).unwrap_or_default()
+}
+
+/// As `1,234,567`.
+pub fn count(count: u64) -> String {
+    match count {
+        ..1000 => count.to_string(),
+        _ => format!("{},{:03}", self::count(count / 1000), count % 1000),
+    }
+}
+
+/// As `1 turn` or `2 turns`.
+pub fn counted(number: u64, noun: &str) -> String {
+    format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
+}
+
+/// A turn often costs less than a cent.
+pub fn dollars(cost: f64) -> String {
+    if cost < 1.0 { format!("${cost:.4}") } else { format!("${cost:.2}") }
 }
 
 pub fn span(span: Duration) -> String {

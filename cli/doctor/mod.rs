@@ -166,7 +166,7 @@ fn on_own_path(command: &str, setups: &Setups) -> Option<PathBuf> {
 async fn check_terminals(client: &Client, only: Option<&str>, unbound: Option<&Unbound>) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
     let mut checked = 0;
-    for workspace in workspaces::every(client).await? {
+    for workspace in workspaces::every(client, false).await? {
         if checked >= MAX_TERMINALS {
             let message = format!("Only the first {checked} were checked. `agenthost explain TERMINAL` checks any.");
             findings.push(Level::Note.about("terminals", message));

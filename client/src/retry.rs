@@ -10,7 +10,7 @@ use crate::StatusExt;
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 /// Enough for a host to be restarted.
-const PATIENCE: Duration = Duration::from_secs(30);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Pauses that double from 10 ms to 1 s.
 #[derive(Debug, Default)]

@@ -11,6 +11,7 @@ mod bg;
 mod client;
 mod commands;
 mod help;
+mod history;
 mod hook;
 mod machines;
 mod proxy;

@@ -12,7 +12,7 @@ fn host_pid(user: &User) -> i32 {
     user.json(&["status"])["pid"].as_i64().unwrap() as i32
 }
 
-fn crash(user: &User) {
+pub fn crash(user: &User) {
     let pid = host_pid(user);
     signal(pid, Signal::KILL);
     eventually("the host is gone", || is_gone(pid));
