@@ -10,7 +10,7 @@ use std::{
 };
 
 use tokio::{sync::mpsc, task::JoinHandle};
-use tonic::Status;
+use tonic::{Code, Status};
 
 use crate::{
     Client, StatusExt, TurnFilter, Watch, WatchEvent, is_final,
@@ -307,6 +307,10 @@ impl Follower {
 async fn forward(client: Client, turn_id: String, sender: mpsc::Sender<Watched>) {
     let mut watch = client.watch_turn(&turn_id).with_patience(Duration::MAX);
     while let Some(outcome) = watch.next().await.transpose() {
+        // The host's limit on watches is no reason to give up on every other turn.
+        if outcome.as_ref().is_err_and(|status| status.code() == Code::ResourceExhausted) {
+            continue;
+        }
         let is_refused = outcome.is_err();
         if sender.send((turn_id.clone(), outcome)).await.is_err() || is_refused {
             return;

@@ -1,18 +1,18 @@
 //! `log`, `usage` and `ask --stream`, and the Rust client's calls behind them.
 
-use std::{io, process::Stdio};
+use std::{fs, io, process::Stdio};
 
 use agenthost_client::{
     Client, TurnFeed, TurnFeedEvent, TurnFilter,
     v1::{PromptRequest, TurnStatus},
 };
 use rustix::process::Signal;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use crate::{
     recovery::crash,
-    user::{PATIENCE, User, eventually, exit_of, signal, text},
+    user::{PATIENCE, User, eventually, exit_of, run, signal, text},
 };
 
 fn json_lines(output: &str) -> Vec<Value> {
@@ -139,6 +139,55 @@ fn a_stream_has_the_reply_once_and_the_exit_codes_of_a_plain_ask() {
 }
 
 #[test]
+fn text_comes_before_the_turn_ends_and_stays_text_where_an_escape_sequence_is_split() {
+    let user = User::new();
+    let piece = |id: &str, index: u32, text: &str| json!({"type": "piece", "id": id, "index": index, "text": text});
+    let write = json!({"file_path": user.path("notes.txt")});
+    let steps = [
+        json!([piece("a", 0, "Look\x1b"), piece("a", 1, "[2J here.")]),
+        json!([
+            {"type": "tool_started", "id": "1", "tool": "Write", "input": write},
+            {"type": "tool_finished", "id": "1"},
+            {"type": "tool_started", "id": "2", "tool": "Bash", "input": {"command": "make \x1b[2J"}},
+            {"type": "tool_finished", "id": "2", "failed": true},
+            {"type": "retrying", "id": "r", "text": "overloaded"},
+            {"type": "usage", "id": "u", "model": "m1", "input": 1200, "output": 34, "cost": 0.25},
+            piece("b", 0, "All "),
+        ]),
+    ];
+    for (number, notes) in steps.iter().enumerate() {
+        user.write(&format!("{number}.json"), json!({"hook_event_name": "Progress", "notes": notes}).to_string());
+    }
+    user.write(
+        "agent.sh",
+        r#"hook() { "$AGENTHOST_BIN" hook --agent talker "$@"; }
+        hook --event SessionStart
+        read -r line; hook --event UserPromptSubmit '{}'; hook < 0.json
+        read -r line < gate; hook < 1.json; hook --event Stop '{"last_assistant_message": "All done."}'
+        read -r line; hook --event UserPromptSubmit '{}'
+        hook --event StopFailure '{"error": "Rate limit reached. Try again in 3h"}'
+        read -r line"#,
+    );
+    user.write(".config/agenthost/config.toml", "[agents.talker]\ncommand = 'sh agent.sh'");
+    run(user.program("mkfifo").arg("gate")).ok();
+
+    let asking = user.start(&["ask", "talker", "hi", "--stream"]);
+    eventually("the first text is shown", || asking.stdout().ends_with("here."));
+    fs::write(user.path("gate"), "\n").unwrap();
+    let done = asking.finish();
+    let spent = "m1 · 1,200 tokens in, 34 out · $0.2500\n";
+    let notes =
+        ["tool: Write ", "tool failed: Bash make \\u{1b}[2J\n", "retrying: overloaded\n", "completed in ", spent];
+    assert_in_order(&done.stderr, &notes);
+    assert_eq!(done.ok(), "Look\\u{1b}[2J here.\n\nAll done.\n");
+
+    let limit = "rate or usage limit. The limit resets at ";
+    user.run(&["ask", "talker", "again"]).fails(5, limit);
+    assert_in_order(&user.run(&["log"]).ok(), &["  │ All done.\n  changed: notes.txt\n", spent, limit, ", in 2h59m."]);
+    assert_in_order(&user.run(&["usage"]).ok(), &["Total", " 1,200 ", " 34 ", "$0.2500", "for 1 of 2 turns"]);
+}
+
+#[test]
 fn a_stream_and_a_followed_log_ride_through_a_crash_with_everything_once() {
     let (user, _) = User::with_echo();
     user.run(&["ask", "echo", "too old"]).ok();
@@ -175,7 +224,7 @@ fn a_turn_that_a_person_began_is_followed_and_its_text_stays_text() {
     ] {
         let mut hook = user.command(&["hook", "--agent", "echo", payload]);
         hook.env("AGENTHOST_TERMINAL_ID", "own").env("AGENTHOST_WORKSPACE_ID", user.home());
-        crate::user::run(&mut hook).ok();
+        run(&mut hook).ok();
     }
     eventually("the turn is logged", || log.stdout().contains("in terminal own"));
     assert_in_order(&log.stdout(), &["  typed  completed", "  > a\\u{1b}[2Jb\n  │ c\\u{9b}2J\\rd\n"]);
