@@ -140,8 +140,8 @@ impl Lines {
             Event::Question(question) => format!("question: {}", question.text),
             Event::Answered(answered) => answer(answered),
             Event::Retrying(Retrying { reason, retry_at }) => match retry_at.and_then(turn_facts::until) {
-                Some(span) => format!("retrying in {span}: {reason}"),
-                None => format!("retrying: {reason}"),
+                Some(span) if span.as_secs() > 0 => format!("retrying in {}: {reason}", render::span(span)),
+                _ => format!("retrying: {reason}"),
             },
             Event::Gap(gap) => format!("events are missing here: {}", gap.reason),
             Event::Text(_) | Event::Heartbeat(_) | Event::Ended(_) => return None,
@@ -155,6 +155,6 @@ fn answer(Answered { text, answer, rule, .. }: &Answered) -> String {
     match (answer.as_str(), rule.as_str()) {
         ("", _) => format!("answered in the terminal, or withdrawn: {text}"),
         (answer, "") => format!("answered: {} ({text})", render::summary(answer)),
-        (answer, rule) => format!("answered by the policy: {} ({text}): {rule}", render::summary(answer)),
+        (answer, rule) => format!("{} by the policy: {text} ({rule})", render::summary(answer)),
     }
 }

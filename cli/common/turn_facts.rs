@@ -1,6 +1,6 @@
 //! What a turn took and why it failed, in words.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use agenthost_client::{
     is_final,
@@ -57,7 +57,7 @@ pub fn failure(turn: &Turn) -> String {
     };
     let Some(at) = failure.retry_at else { return kind.to_owned() };
     let time = render::local_time(Some(at));
-    let reset = match until(at) {
+    let reset = match until(at).map(render::span) {
         Some(span) => format!("The limit resets at {time}, in {span}."),
         None => format!("The limit was reset at {time}."),
     };
@@ -65,14 +65,12 @@ pub fn failure(turn: &Turn) -> String {
 }
 
 /// How long it is until `time`. `None` once it has passed.
-pub fn until(time: Timestamp) -> Option<String> {
-    SystemTime::try_from(time).ok()?.duration_since(SystemTime::now()).ok().map(render::span)
+pub fn until(time: Timestamp) -> Option<Duration> {
+    SystemTime::try_from(time).ok()?.duration_since(SystemTime::now()).ok()
 }
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use agenthost_client::v1::Failure;
 
     use super::*;

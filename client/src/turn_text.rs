@@ -9,6 +9,8 @@ pub struct TurnText {
     told: String,
     /// Where in `told` each event since the last tool call began. The reply may have begun at any of them.
     starts: Vec<usize>,
+    /// The white space that the last text ended with.
+    trailing: String,
 }
 
 impl TurnText {
@@ -18,6 +20,7 @@ impl TurnText {
             Event::Text(text) => {
                 self.starts.push(self.told.len());
                 self.told.extend(visible(text));
+                self.trailing = text[text.trim_end().len()..].to_owned();
                 Some(TextPiece { text, is_apart: false })
             }
             Event::ToolStarted(_) => {
@@ -42,7 +45,8 @@ impl TurnText {
         };
         let mut chars = reply.char_indices().filter(|(_, char)| !char.is_whitespace());
         let (at, last_told) = chars.nth(begun.chars().count() - 1)?;
-        Some(TextPiece { text: &reply[at + last_told.len_utf8()..], is_apart: false })
+        let rest = &reply[at + last_told.len_utf8()..];
+        Some(TextPiece { text: rest.strip_prefix(&self.trailing).unwrap_or(rest), is_apart: false })
     }
 }
 
@@ -93,5 +97,6 @@ mod tests {
     #[test]
     fn a_reply_that_was_begun_is_finished() {
         check(&["First.", "\n\nŻó", "łw i"], "Żółw i kot", Some((" kot", false)));
+        check(&["All "], "All done.", Some(("done.", false)));
     }
 }

@@ -238,6 +238,22 @@ async fn next_ended(feed: &mut TurnFeed) -> String {
     }
 }
 
+#[test]
+fn a_long_turn_under_many_later_ones_is_followed_to_its_end() {
+    let (user, terminal) = User::with_echo();
+    start_turn(&user, &["echo:wait"]);
+    user.wait_for("working");
+    // The feed looks 2 s back from the latest turn.
+    for prompt in ["passed over", "echo:wait 2s", "latest"] {
+        user.run(&["ask", "echo", "--reuse-key", "other", prompt]).ok();
+    }
+    let log = user.start(&["log", "--follow", "-n", "0"]);
+    eventually("the log is followed", || log.stderr().contains("Following"));
+    user.run(&["interrupt", &terminal]).ok();
+    eventually("its end is logged", || log.stdout().contains("interrupted after"));
+    assert_eq!(prompts(&log.stdout()), ["echo:wait"]);
+}
+
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn a_burst_of_turns_is_followed_in_order_and_listed_over_several_pages() {
     let (user, terminal_id) = User::with_echo();
