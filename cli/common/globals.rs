@@ -152,7 +152,8 @@ fn is_forbidden(status: &Status) -> bool {
 
 /// The host's advice, in its last sentence, is for a program that calls it.
 fn with_command_for_rpc(message: &str) -> String {
-    const COMMANDS: [(&str, &str); 5] = [
+    const COMMANDS: [(&str, &str); 6] = [
+        ("ListTurns", "`agenthost log`"),
         ("ListTerminals", "`agenthost terminals`"),
         ("ListProcesses", "`agenthost bg list --all`"),
         ("ListResumable", "`agenthost resume`"),

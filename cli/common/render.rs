@@ -142,6 +142,13 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_hibernated_agent_is_not_shown_as_idle() {
+        let asleep =
+            Binding { state: agenthost_client::v1::AgentState::Idle.into(), hibernated: true, ..Default::default() };
+        assert_eq!(bindings([&asleep]), "STATE\nhibernated");
+    }
+
+    #[test]
     fn a_table_aligns_wide_text_keeps_a_row_on_one_line_and_drops_empty_columns() {
         let rows = [["日本", "", "a\nb"], ["x", "", "c"]].map(|row| row.map(str::to_owned));
         assert_eq!(table(["A", "B", "C"], rows), "A     C\n日本  a\\nb\nx     c");

@@ -2,11 +2,11 @@ mod entry;
 mod follow;
 mod replay;
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use agenthost_client::{
-    Client, TurnFilter, is_final,
-    v1::{EraseHistoryRequest, ListTurnsResponse, TurnStatus},
+    Client, StatusExt, TurnFilter, is_final,
+    v1::{EraseHistoryRequest, ListTurnsResponse, SumUsageRequest, TurnStatus},
 };
 use anyhow::Result;
 
@@ -112,12 +112,19 @@ async fn list(client: &Client, filter: TurnFilter, count: usize, layout: Layout,
     if has_more {
         output::note("Earlier turns are left out. --limit or --since shows more.");
     } else if turns.is_empty() {
-        output::note(nothing_found(&filter));
+        output::note(why_unavailable(client).await.unwrap_or_else(|| nothing_found(&filter)));
     }
     turns.reverse();
     // The queue is what happens next, whenever it was filled.
     turns.sort_by_key(|turn| turn.status() == TurnStatus::Queued);
     output::print(&turns.iter().map(|turn| layout.entry(turn)).collect::<Vec<_>>().join("\n"))
+}
+
+/// A history that is off or damaged lists as empty, and only a sum says why.
+async fn why_unavailable(client: &Client) -> Option<String> {
+    let request = SumUsageRequest { since: Some(SystemTime::now().into()), ..Default::default() };
+    let status = client.agents().sum_usage(request).await.err()?;
+    status.has_reason("HISTORY_UNAVAILABLE").then(|| status.message().to_owned())
 }
 
 fn nothing_found(filter: &TurnFilter) -> String {

@@ -16,6 +16,9 @@
 //! }
 //! # }
 //! ```
+//!
+//! For the history, [`Client::list_turns`] reads turns, [`Client::watch_turn`] follows one turn's events, and
+//! [`Client::follow_turns`] reports every new turn.
 
 mod connection;
 mod mirror;

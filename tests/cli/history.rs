@@ -99,6 +99,15 @@ fn the_history_outlives_terminals_and_the_host_until_it_is_erased() {
 }
 
 #[test]
+fn with_the_history_off_a_turn_still_streams_and_log_and_usage_say_why_they_are_empty() {
+    let user = User::new();
+    user.write(".config/agenthost/config.toml", "[history]\nenabled = false");
+    assert_eq!(user.run(&["ask", "echo", "hi", "--stream"]).ok(), "hi\n");
+    assert_eq!(user.run(&["log"]).fails(0, "switched off").stdout, "");
+    user.run(&["usage"]).fails(1, "switched off");
+}
+
+#[test]
 fn a_long_text_is_cut_unless_it_is_asked_for_and_a_closed_pipe_is_no_error() {
     let (user, _) = User::with_echo();
     user.run(&["ask", "echo", &("line\n".repeat(50) + "last")]).ok();
@@ -129,7 +138,7 @@ fn a_stream_has_the_reply_once_and_the_exit_codes_of_a_plain_ask() {
     assert_eq!(user.run(&["wait", "--turn", &turn, "--stream"]).fails(0, "answered: ").stdout, "surely\n");
     let story = ["> echo:ask Sure?\n", " question: Sure?\n", " answered: ", "\n  │ surely\n  turn "];
     assert_in_order(&user.run(&["log", "--turn", &turn]).ok(), &story);
-    user.run(&["log", "--turn", "0"]).fails(1, "turn");
+    user.run(&["log", "--turn", "0"]).fails(1, "`agenthost log`");
 
     let asking = user.start(&["ask", "echo", "echo:wait", "--stream"]);
     user.wait_for("working");
@@ -215,7 +224,6 @@ fn a_stream_and_a_followed_log_ride_through_a_crash_with_everything_once() {
 #[test]
 fn a_turn_that_a_person_began_is_followed_and_its_text_stays_text() {
     let user = User::new();
-    user.run(&["get-or-create", "echo"]).ok();
     let log = user.start(&["log", "--follow"]);
     eventually("the log is followed", || log.stderr().contains("Following"));
     for payload in [
@@ -244,7 +252,7 @@ fn a_long_turn_under_many_later_ones_is_followed_to_its_end() {
     start_turn(&user, &["echo:wait"]);
     user.wait_for("working");
     // The feed looks 2 s back from the latest turn.
-    for prompt in ["passed over", "echo:wait 2s", "latest"] {
+    for prompt in ["echo:wait 2s", "latest"] {
         user.run(&["ask", "echo", "--reuse-key", "other", prompt]).ok();
     }
     let log = user.start(&["log", "--follow", "-n", "0"]);
