@@ -1,17 +1,14 @@
 //! `log`, `usage` and `ask --stream`, and the Rust client's calls behind them.
 
-use std::{fs, io, process::Stdio};
+use std::{collections::HashSet, fs, io, process::Stdio};
 
-use agenthost_client::{
-    Client, TurnFeed, TurnFeedEvent, TurnFilter,
-    v1::{PromptRequest, TurnStatus},
-};
+use agenthost_client::{Client, TurnFeed, TurnFeedEvent, TurnFilter, v1::PromptRequest};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use crate::{
-    recovery::crash,
+    recovery::restart_then_crash,
     user::{PATIENCE, User, eventually, exit_of, run, signal, text},
 };
 
@@ -197,7 +194,7 @@ fn text_comes_before_the_turn_ends_and_stays_text_where_an_escape_sequence_is_sp
 }
 
 #[test]
-fn a_stream_and_a_followed_log_ride_through_a_crash_with_everything_once() {
+fn a_stream_and_a_followed_log_ride_through_a_restart_and_a_crash_with_everything_once() {
     let (user, _) = User::with_echo();
     user.run(&["ask", "echo", "too old"]).ok();
     user.run(&["ask", "echo", "before"]).ok();
@@ -207,8 +204,8 @@ fn a_stream_and_a_followed_log_ride_through_a_crash_with_everything_once() {
     eventually("the question is seen", || {
         asking.stdout().contains("Sure?") && log.stderr().contains("question: Sure?")
     });
-    crash(&user);
-    user.run(&["restart"]).ok();
+    // The restart also saves the screen, on which the next host must find the dialog.
+    restart_then_crash(&user);
     user.run(&["respond", "echo", "--approve"]).ok();
 
     let events = asking.finish().ok();
@@ -263,22 +260,28 @@ fn a_long_turn_under_many_later_ones_is_followed_to_its_end() {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
-async fn a_burst_of_turns_is_followed_in_order_and_listed_over_several_pages() {
+async fn a_burst_of_turns_is_followed_once_each_and_listed_over_several_pages() {
     let (user, terminal_id) = User::with_echo();
     let client = Client::unix(user.socket());
     let filter = TurnFilter { terminal_id: terminal_id.clone(), ..Default::default() };
     let mut feed = client.follow_turns(filter.clone(), 0);
     assert!(matches!(feed.next().await, Ok(TurnFeedEvent::Live)));
-    let sent: Vec<_> = (0..35).map(|number| number.to_string()).collect();
+    let mut sent: Vec<_> = (0..40).map(|number| number.to_string()).collect();
+    sent[5] = "echo:wait".into();
     for text in &sent {
         let request = PromptRequest { terminal_id: terminal_id.clone(), text: text.clone(), ..Default::default() };
         client.prompt(request).await.unwrap();
     }
-    for text in &sent {
+    for text in &sent[..5] {
         assert_eq!(next_ended(&mut feed).await, *text);
     }
+    // The rest end all at once.
+    user.run(&["kill", &terminal_id]).ok();
+    let mut left: HashSet<_> = sent[5..].iter().collect();
+    while !left.is_empty() {
+        assert!(left.remove(&next_ended(&mut feed).await));
+    }
     let listed = client.list_turns(filter).rest().await.unwrap();
-    assert!(listed.iter().all(|turn| turn.status() == TurnStatus::Completed));
     assert_eq!(listed.into_iter().rev().map(|turn| turn.prompt).collect::<Vec<_>>(), sent);
 }
 

@@ -12,13 +12,13 @@ fn host_pid(user: &User) -> i32 {
     user.json(&["status"])["pid"].as_i64().unwrap() as i32
 }
 
-pub fn crash(user: &User) {
+fn crash(user: &User) {
     let pid = host_pid(user);
     signal(pid, Signal::KILL);
     eventually("the host is gone", || is_gone(pid));
 }
 
-fn restart_then_crash(user: &User) {
+pub fn restart_then_crash(user: &User) {
     user.run(&["restart"]).fails(0, "Agents: 1.");
     crash(user);
     user.run(&["restart"]).fails(0, "Agents: 1.");
