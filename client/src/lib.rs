@@ -16,12 +16,19 @@
 //! }
 //! # }
 //! ```
+//!
+//! For the history, [`Client::list_turns`] reads turns, [`Client::watch_turn`] follows one turn's events, and
+//! [`Client::follow_turns`] reports every new turn.
 
 mod connection;
 mod mirror;
 pub mod paths;
 mod retry;
 mod status;
+mod turn_feed;
+mod turn_list;
+mod turn_text;
+mod turn_watch;
 mod turns;
 mod ui_session;
 mod watch;
@@ -31,6 +38,10 @@ pub use connection::{Client, SetupError, Transport};
 pub use mirror::Mirror;
 pub use retry::{Backoff, retry};
 pub use status::StatusExt;
+pub use turn_feed::{TurnFeed, TurnFeedEvent};
+pub use turn_list::{TurnFilter, TurnList};
+pub use turn_text::{TextPiece, TurnText};
+pub use turn_watch::TurnWatch;
 pub use turns::{is_final, random_id};
 pub use ui_session::{UiSessionEvent, UiSessionWatch};
 pub use watch::{Watch, WatchEvent};

@@ -18,7 +18,7 @@ fn crash(user: &User) {
     eventually("the host is gone", || is_gone(pid));
 }
 
-fn restart_then_crash(user: &User) {
+pub fn restart_then_crash(user: &User) {
     user.run(&["restart"]).fails(0, "Agents: 1.");
     crash(user);
     user.run(&["restart"]).fails(0, "Agents: 1.");
