@@ -1,9 +1,14 @@
 export { Code, ConnectError } from "@connectrpc/connect";
 
 export { connect, type WebOptions } from "./browser.js";
+export type { GapPart, QuestionPart, RetryPart, TextPart, ToolPart, TurnPart } from "./conversation/parts.js";
+export type { ConversationScope, ConversationState } from "./conversation/state.js";
+export type { Conversation } from "./conversation/store.js";
+export type { ConversationTurn } from "./conversation/turn.js";
 export { errorReason } from "./errors.js";
 export * from "./gen/agenthost/v1/agent_service_pb.js";
 export * from "./gen/agenthost/v1/binding_pb.js";
+export * from "./gen/agenthost/v1/history_pb.js";
 export * from "./gen/agenthost/v1/host_service_pb.js";
 export * from "./gen/agenthost/v1/process_service_pb.js";
 export * from "./gen/agenthost/v1/question_pb.js";
@@ -14,6 +19,10 @@ export type { Timing } from "./link.js";
 export type { Unsubscribe } from "./listeners.js";
 export type { BindingChange, Mirror, MirrorStatus } from "./mirror.js";
 export type { OutputListener } from "./output.js";
-export { stateLabel } from "./states.js";
+export type { OpenQuestions, OpenQuestionsState, QuestionReply, QuestionScope } from "./questions/store.js";
+export { bindingLabel, stateLabel } from "./states.js";
+export type { Freshness } from "./store.js";
 export { compareTimestamps } from "./time.js";
+export type { TurnEvent, TurnListener } from "./turn-watch.js";
+export { isTurnOpen, type TurnFilter } from "./turns.js";
 export type { UiSessionEvent, UiSessionListener } from "./ui-session.js";

@@ -27,9 +27,12 @@ export type NodeOptions = HostOptions &
 
 // A connection that died without a word is dropped, or every retry would go to it again.
 const KEEPALIVE = { pingIntervalMs: 20_000, pingTimeoutMs: 10_000 };
+// HTTP/2 carries them all on one connection.
+const TURN_STREAMS = 64;
 
 /** Connects by gRPC, from Node or Electron's main process. Only open streams and calls keep the process alive. */
 export function connect(options: NodeOptions = {}): AgentHost {
+  const hostOptions = { ...options, turnStreams: options.turnStreams ?? TURN_STREAMS };
   if ("url" in options) {
     const { url, token, ca } = options;
     const transport = createGrpcTransport({
@@ -38,7 +41,7 @@ export function connect(options: NodeOptions = {}): AgentHost {
       interceptors: [reportOutages, bearer(token)],
       ...KEEPALIVE,
     });
-    return new AgentHost(transport, options);
+    return new AgentHost(transport, hostOptions);
   }
   const path = options.socket || defaultSocket();
   const nodeOptions = { createConnection: () => connectSocket({ path }) };
@@ -48,5 +51,5 @@ export function connect(options: NodeOptions = {}): AgentHost {
     interceptors: [reportOutages],
     ...KEEPALIVE,
   });
-  return new AgentHost(transport, options);
+  return new AgentHost(transport, hostOptions);
 }

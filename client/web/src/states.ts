@@ -12,3 +12,8 @@ const LABELS: Partial<Record<AgentState, string>> = {
 export function stateLabel(state: AgentState): string {
   return LABELS[state] ?? "unknown";
 }
+
+/** As `stateLabel`, but it tells a hibernated agent from an idle one. */
+export function bindingLabel({ state, hibernated }: { state: AgentState; hibernated?: boolean }): string {
+  return hibernated ? "hibernated" : stateLabel(state);
+}

@@ -93,15 +93,24 @@ test("the icon is a glyph, then the agent's state, and says when that is only th
   expect(label()).toBe("terminal");
 });
 
+test("the icon tells a hibernated agent from an idle one", async () => {
+  const { send } = await mount(<PaneIcon workspaceId="w" terminalId="a" />);
+  await send(...picture("c1", agent("w", "a", { hibernated: true })));
+  expect(screen.getByRole("img").getAttribute("aria-label")).toBe("echo, hibernated");
+  await send(upserted("c2", agent("w", "a")));
+  expect(screen.getByRole("img").getAttribute("aria-label")).toBe("echo, idle");
+});
+
 test("every state differs in shape, not only in colour", () => {
   const { IDLE, WORKING, WAITING, FAILED, SUSPENDED } = AgentState;
-  const shapes = [IDLE, WORKING, WAITING, FAILED, SUSPENDED].map((state) =>
-    renderToStaticMarkup(<AgentIcon agentId="echo" state={state} />).replace(
+  const looks = [IDLE, WORKING, WAITING, FAILED, SUSPENDED].map((state) => ({ state }));
+  const shapes = [...looks, { state: IDLE, hibernated: true }].map((look) =>
+    renderToStaticMarkup(<AgentIcon agentId="echo" {...look} />).replace(
       /(fill|stroke|aria-label|data-state)="[^"]*"/g,
       "",
     ),
   );
-  expect(new Set(shapes).size).toBe(5);
+  expect(new Set(shapes).size).toBe(6);
 });
 
 test.each([

@@ -1,7 +1,7 @@
 import { memo, type ReactNode } from "react";
 
 import { AgentState } from "../gen/agenthost/v1/binding_pb.js";
-import { stateLabel } from "../states.js";
+import { bindingLabel } from "../states.js";
 import { useStatus, useTerminal } from "./hooks.js";
 import { type Mark, markOf } from "./marks.js";
 
@@ -17,6 +17,8 @@ export interface AgentIconProps extends Appearance {
   /** Unset: a terminal with no agent. */
   agentId?: string;
   state?: AgentState;
+  /** Shown in place of the state. */
+  hibernated?: boolean;
   /** The state is only the last one known. */
   stale?: boolean;
 }
@@ -30,13 +32,15 @@ export interface PaneIconProps extends Appearance {
 export const PaneIcon = memo(function PaneIcon({ workspaceId, terminalId, ...appearance }: PaneIconProps): ReactNode {
   const agentId = useTerminal(terminalId, (mirror) => mirror.binding(workspaceId, terminalId)?.agentId);
   const state = useTerminal(terminalId, (mirror) => mirror.binding(workspaceId, terminalId)?.state);
+  const hibernated = useTerminal(terminalId, (mirror) => mirror.binding(workspaceId, terminalId)?.hibernated);
   const stale = useStatus(({ phase }) => phase === "stale" || phase === "refused");
-  return <AgentIcon agentId={agentId} state={state} stale={stale} {...appearance} />;
+  return <AgentIcon agentId={agentId} state={state} hibernated={hibernated} stale={stale} {...appearance} />;
 });
 
 /** What PaneIcon draws, from plain values. It needs no provider and no style sheet. */
-export function AgentIcon({ agentId, state, stale = false, size = 24, className, marks }: AgentIconProps): ReactNode {
-  const word = agentId && state !== undefined ? stateLabel(state) : undefined;
+export function AgentIcon(props: AgentIconProps): ReactNode {
+  const { agentId, state, hibernated, stale = false, size = 24, className, marks } = props;
+  const word = agentId && state !== undefined ? bindingLabel({ state, hibernated }) : undefined;
   const label = [agentId || "terminal", word, stale && "last known"].filter(Boolean).join(", ");
   return (
     <svg
@@ -52,7 +56,7 @@ export function AgentIcon({ agentId, state, stale = false, size = 24, className,
       strokeLinejoin="round"
     >
       {agentId ? <Tile {...(marks?.get(agentId) ?? markOf(agentId))} /> : GLYPH}
-      {agentId && state !== undefined && BADGES[state]}
+      {agentId && state !== undefined && (hibernated ? MOON : BADGES[state])}
     </svg>
   );
 }
@@ -85,6 +89,8 @@ const GLYPH = (
 
 // A badge is cut out of the tile in the colour behind the icon.
 const HALO = { stroke: "var(--agenthost-backdrop, Canvas)", strokeWidth: 2, paintOrder: "stroke" };
+
+const MOON = <path d="M18.2 14a4.7 4.7 0 1 0 5.1 5.4 3.9 3.9 0 0 1-5.1-5.4z" fill="#7b8594" style={HALO} />;
 
 /** Each state has a shape of its own, so that colour is never the only sign. */
 const BADGES: Partial<Record<AgentState, ReactNode>> = {
