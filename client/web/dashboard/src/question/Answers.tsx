@@ -1,25 +1,14 @@
-import {
-  OptionKind,
-  type Question,
-  QuestionKind,
-  type QuestionOption,
-  type RespondRequestSchema,
-} from "@agenthost/client";
-import type { MessageInitShape } from "@bufbuild/protobuf";
+import { OptionKind, type Question, QuestionKind, type QuestionOption, type QuestionReply } from "@agenthost/client";
 import { type ReactNode, useState } from "react";
 
 import { Form } from "../views/parts.js";
 import { Field, type Filled, NOT_FILLED, valuesOf } from "./Field.js";
 
-export type Reply =
-  | { response: MessageInitShape<typeof RespondRequestSchema>["response"] }
-  | { answers: { fieldId: string; values: string[] }[] };
-
 interface Props {
   question: Question;
   /** While false no reply is made. The buttons are only marked as disabled, so that they keep the focus. */
   ready: boolean;
-  onReply: (reply: Reply) => void;
+  onReply: (reply: QuestionReply) => void;
 }
 
 /** The ways to answer that a question takes. One that is cut can only be denied. */
@@ -38,7 +27,7 @@ export function Answers({ question, ready, onReply }: Props): ReactNode {
   const answers = fields.map(({ fieldId }, at) => ({ fieldId, values: valuesOf(filled[at] ?? NOT_FILLED) }));
   const isComplete = answers.every(({ values }) => values.length > 0);
 
-  const reply = (given: Reply) => ready && onReply(given);
+  const reply = (given: QuestionReply) => ready && onReply(given);
   const choose = ({ kind, optionId }: QuestionOption) =>
     reply({ response: kind === OptionKind.DENY ? { case: "deny", value: {} } : { case: "optionId", value: optionId } });
   return (

@@ -1,13 +1,12 @@
-import { AgentState, type Binding, type Question } from "@agenthost/client";
-import { useAgentHost } from "@agenthost/client/react";
+import { AgentState, type Binding, type Question, type QuestionReply } from "@agenthost/client";
+import { useOpenQuestions } from "@agenthost/client/react";
 import { type FocusEvent, type ReactNode, useEffect, useState } from "react";
 
 import { describeError } from "../format.js";
 import { useLive } from "../state/hooks.js";
 import { Problem } from "../views/parts.js";
-import { Answers, type Reply } from "./Answers.js";
+import { Answers } from "./Answers.js";
 import { Content } from "./Content.js";
-import { useOpenQuestions } from "./open.js";
 
 /** A click or a key this soon after a change was aimed at what was there before. */
 const SETTLE_MS = 800;
@@ -21,14 +20,13 @@ interface Sent {
 
 /** Every open question of a terminal's agent. Nothing else on the page answers one. */
 export function Questions({ terminalId, binding }: { terminalId: string; binding?: Binding }): ReactNode {
-  const host = useAgentHost();
   const live = useLive();
-  const { questions, error } = useOpenQuestions(terminalId, binding);
+  const { questions: open, error: failure, respond } = useOpenQuestions({ terminalId });
+  const error = failure && describeError(failure);
   const [sent, setSent] = useState<Sent>();
   const [typingIn, setTypingIn] = useState<Question>();
 
   const isSent = ({ questionId }: Question) => questionId === sent?.question.questionId;
-  const open = questions.filter((question) => !(isSent(question) && sent?.outcome === "taken"));
   // A closed question stays beside its refusal. It also stays while a person types in it: without their field, the
   // rest of their words would be shortcuts.
   const shown = [...open];
@@ -38,9 +36,9 @@ export function Questions({ terminalId, binding }: { terminalId: string; binding
   const settled = useSettled([...shown, open.length, sent?.refusal, error]);
   const ready = live && settled && sent?.outcome !== "pending";
 
-  const send = (question: Question, reply: Reply) => {
+  const send = (question: Question, reply: QuestionReply) => {
     setSent({ question, outcome: "pending" });
-    host.agents.respond({ terminalId, questionId: question.questionId, ...reply }).then(
+    respond(question, reply).then(
       () => {
         setSent({ question, outcome: "taken" });
         setTypingIn((current) => (current?.questionId === question.questionId ? undefined : current));

@@ -1,8 +1,8 @@
 import { useAgentHost } from "@agenthost/client/react";
-import { type ReactNode, useEffect, useRef, useState } from "react";
+import { type ReactNode, useEffect, useRef, useState, useSyncExternalStore } from "react";
 
 import { describeError, describeExit } from "../format.js";
-import { useAction } from "../state/hooks.js";
+import { useAction, useLive } from "../state/hooks.js";
 import { Screen } from "./screen.js";
 
 export function TerminalView({ terminalId }: { terminalId: string }): ReactNode {
@@ -29,35 +29,26 @@ export function TerminalView({ terminalId }: { terminalId: string }): ReactNode 
       },
     });
     screen.current = view;
-
-    let over = false;
-    let unwatch: (() => void) | undefined;
-    const end = (why: string) => {
-      over = true;
-      setEnding(why);
-    };
-    // A hidden tab gives its connection back, and gets a redraw when it returns.
-    const follow = () => {
-      unwatch?.();
-      if (document.hidden || over) return;
-      unwatch = host.watchOutput(terminalId, {
-        onOutput: (output) => {
-          setSize(`${output.cols}×${output.rows}`);
-          return view.draw(output);
-        },
-        onLive: setLive,
-        onExit: ({ code, signal }) => end(describeExit(code, signal)),
-        onError: (error) => end(describeError(error)),
-      });
-    };
-    follow();
-    document.addEventListener("visibilitychange", follow);
-    return () => {
-      document.removeEventListener("visibilitychange", follow);
-      unwatch?.();
-      view.dispose();
-    };
+    return () => view.dispose();
   }, [host, terminalId]);
+
+  const watching = useMayWatch() && ending === undefined;
+  useEffect(() => {
+    if (!watching) return;
+    const unwatch = host.watchOutput(terminalId, {
+      onOutput: (output) => {
+        setSize(`${output.cols}×${output.rows}`);
+        return screen.current?.draw(output);
+      },
+      onLive: setLive,
+      onExit: ({ code, signal }) => setEnding(describeExit(code, signal)),
+      onError: (error) => setEnding(describeError(error)),
+    });
+    return () => {
+      unwatch();
+      setLive(false);
+    };
+  }, [host, terminalId, watching]);
 
   // Nobody should type at a screen that may be out of date.
   const writable = live && !ending;
@@ -85,4 +76,22 @@ export function TerminalView({ terminalId }: { terminalId: string }): ReactNode 
       </div>
     </section>
   );
+}
+
+/**
+ * A hidden tab gives its connection back, and gets a redraw when it returns. No watch begins before the bindings are
+ * current, since it would wake an agent that has hibernated meanwhile.
+ */
+function useMayWatch(): boolean {
+  const hidden = useSyncExternalStore(onVisibilityChange, () => document.hidden);
+  const current = useLive();
+  const [begun, setBegun] = useState(false);
+  const may = !hidden && (begun || current);
+  if (may !== begun) setBegun(may);
+  return may;
+}
+
+function onVisibilityChange(listener: () => void): () => void {
+  document.addEventListener("visibilitychange", listener);
+  return () => document.removeEventListener("visibilitychange", listener);
 }

@@ -1,4 +1,4 @@
-import { AgentState, type Binding, type Turn, TurnStatus } from "@agenthost/client";
+import { AgentState, type Binding, isTurnOpen, type Turn, TurnStatus } from "@agenthost/client";
 import { useAgentHost } from "@agenthost/client/react";
 import type { CallOptions } from "@connectrpc/connect";
 import { type KeyboardEvent, type ReactNode, useCallback, useState } from "react";
@@ -48,7 +48,7 @@ export function PromptBox({ terminalId, binding }: { terminalId: string; binding
   return (
     <>
       {turn &&
-        (isOpen(turn) ? (
+        (isTurnOpen(turn) ? (
           <OpenTurn key={turn.turnId} turn={turn} binding={binding} onEnd={setTurn} />
         ) : (
           <TurnNote turn={turn} />
@@ -83,10 +83,6 @@ const TURN_LABELS: Partial<Record<TurnStatus, string>> = {
   [TurnStatus.NOT_DELIVERED]: "Not delivered",
 };
 
-function isOpen({ status }: Turn): boolean {
-  return status === TurnStatus.QUEUED || status === TurnStatus.RUNNING || status === TurnStatus.WAITING;
-}
-
 /** It asks now and then, and at each change of the agent. A long wait would hold one of the browser's connections. */
 function OpenTurn(props: { turn: Turn; binding?: Binding; onEnd: (turn: Turn) => void }): ReactNode {
   const { turn: sent, binding, onEnd } = props;
@@ -96,7 +92,7 @@ function OpenTurn(props: { turn: Turn; binding?: Binding; onEnd: (turn: Turn) =>
   const read = useCallback(
     async (options: CallOptions) => {
       const { turn } = await host.agents.waitForTurn({ turnId, timeout: { nanos: 50_000_000 } }, options);
-      if (turn && !isOpen(turn)) onEnd(turn);
+      if (turn && !isTurnOpen(turn)) onEnd(turn);
       return turn;
     },
     [host, turnId, onEnd],

@@ -123,7 +123,7 @@ const TerminalRow = memo(function TerminalRow(props: Required<Place> & { termina
           {binding?.agentId ?? "terminal"} <bdi className="aside">{definition || external}</bdi>
         </span>
         {binding && <Elapsed since={binding.stateSince} coarse />}
-        {binding && <StateWord state={binding.state} />}
+        {binding && <StateWord binding={binding} />}
       </PlaceButton>
     </li>
   );

@@ -73,7 +73,9 @@ export function TerminalPane({ workspaceId, terminalId }: Required<Place>): Reac
             <p>The host follows its agent, but cannot show its screen or type in it.</p>
           </Empty>
         ) : (
-          <TerminalView terminalId={terminalId} />
+          <UnlessHibernated hibernated={binding?.hibernated ?? false}>
+            <TerminalView terminalId={terminalId} />
+          </UnlessHibernated>
         )}
         {explaining && <Timeline terminalId={terminalId} binding={binding} />}
       </div>
@@ -83,12 +85,29 @@ export function TerminalPane({ workspaceId, terminalId }: Required<Place>): Reac
   );
 }
 
+/** A viewer wakes a hibernated agent. A reload, or a key that passes over it in the list, should not. */
+function UnlessHibernated({ hibernated, children }: { hibernated: boolean; children: ReactNode }): ReactNode {
+  const [waking, setWaking] = useState(false);
+  if (waking && !hibernated) setWaking(false);
+  if (waking || !hibernated) return children;
+  return (
+    <Empty title="This agent is hibernated">
+      <p>
+        Its processes were ended to save memory. A prompt resumes its conversation, and so does opening its terminal.
+      </p>
+      <button onClick={() => setWaking(true)}>Wake it</button>
+    </Empty>
+  );
+}
+
 function Standing({ binding }: { binding: Binding }): ReactNode {
-  const { state, stateSince, turnsFinished, cwd } = binding;
+  const { hibernated, stateSince, turnsFinished, cwd } = binding;
   return (
     <>
       {!useLive() && "last known: "}
-      <StateWord state={state} /> for <Elapsed since={stateSince} />
+      <StateWord binding={binding} />
+      {hibernated ? ", idle for " : " for "}
+      <Elapsed since={stateSince} />
       {turnsFinished > 0 && ` · ${turnsFinished} ${turnsFinished === 1 ? "turn" : "turns"}`}
       {cwd && " · "}
       <bdi>{cwd}</bdi>

@@ -1,4 +1,4 @@
-import { type AgentState, stateLabel } from "@agenthost/client";
+import { type Binding, bindingLabel } from "@agenthost/client";
 import { type Timestamp, timestampMs } from "@bufbuild/protobuf/wkt";
 import { type ReactNode, useEffect, useId, useRef } from "react";
 
@@ -31,8 +31,8 @@ export function Empty({ title, children }: { title: string; children?: ReactNode
   );
 }
 
-export function StateWord({ state }: { state: AgentState }): ReactNode {
-  const word = stateLabel(state);
+export function StateWord({ binding }: { binding: Binding }): ReactNode {
+  const word = bindingLabel(binding);
   return <span className={`state ${word}`}>{word}</span>;
 }
 
