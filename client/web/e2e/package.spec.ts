@@ -7,7 +7,7 @@ import { join } from "node:path";
 import type { Page } from "@playwright/test";
 import { build, preview, type PreviewServer } from "vite";
 
-import { expect, test } from "./support/fixtures.js";
+import { button, expect, test } from "./support/fixtures.js";
 import { PACKAGE_DIR, run } from "./support/host.js";
 
 // An app's own project, which has the packed package and nothing else of this checkout.
@@ -19,8 +19,9 @@ const read = (path: string) => readFileSync(join(PACKAGE_DIR, path), "utf8");
 
 const APP = `
 import { connect } from "@agenthost/client";
+import { showConversation } from "./conversation.js";
 import { showAgents } from "./react.js";
-Object.assign(window, { connect, showAgents });
+Object.assign(window, { connect, showAgents, showConversation });
 `;
 
 test.beforeAll(async () => {
@@ -65,6 +66,7 @@ test.afterAll(async () => {
 interface App {
   connect: typeof import("@agenthost/client").connect;
   showAgents: typeof import("../examples/react.js").showAgents;
+  showConversation: typeof import("../examples/conversation.js").showConversation;
 }
 
 async function showAgents(page: Page, url: string, token: string, workspaceId: string): Promise<void> {
@@ -76,7 +78,7 @@ async function showAgents(page: Page, url: string, token: string, workspaceId: s
 }
 
 test("the documentation shows the examples as they are", () => {
-  for (const example of ["node.ts", "questions.ts", "react.tsx"])
+  for (const example of ["node.ts", "questions.ts", "turns.ts", "react.tsx", "conversation.tsx"])
     expect(read("../../docs/web.md")).toContain(read(`examples/${example}`));
 });
 
@@ -95,6 +97,45 @@ test("the questions example shows a call, and approves that one", async ({ host 
   expect(await call.decision).toEqual({ behavior: "allow" });
   const { questions } = await host.client.agents.listQuestions({});
   expect(questions.map(({ questionId }) => questionId)).toEqual([form.questionId]);
+});
+
+test("the turns example prints a turn as it goes, and then the workspace's turns", async ({ host }) => {
+  const { stdout } = await run(process.execPath, ["out/turns.js"], { cwd: project, env: host.env });
+  expect(stdout).toMatch(/^(hello)?\nCOMPLETED: hello\nhello -> hello\n$/);
+});
+
+test("the conversation example shows each turn once, with its queue and question, across a crash", async ({
+  page,
+  host,
+}) => {
+  const url = await host.listen("--allow-origin", origin);
+  const binding = await host.launch("demo");
+  const { terminalId } = binding;
+  await host.client.agents.prompt({ terminalId, text: "first", wait: true });
+  await page.goto(origin);
+  await page.evaluate(
+    (args) => (window as unknown as App).showConversation(document.querySelector("#app") as HTMLElement, ...args),
+    [url, host.token, terminalId] as const,
+  );
+  const turns = page.getByRole("article");
+  await expect(turns.getByRole("paragraph")).toHaveText(["first"]);
+
+  await host.prompt(binding, "echo:ask Delete it?");
+  await expect(turns.nth(1)).toContainText("Delete it? (open)");
+  await page.getByLabel("Prompt").fill("third");
+  await page.keyboard.press("Enter");
+  await expect(page.getByRole("listitem")).toHaveText(["third"]);
+
+  await host.stop("SIGKILL");
+  await expect(page.getByRole("status")).toHaveText("stale");
+  await host.startListening(new URL(url).host, "--allow-origin", origin);
+  await expect(page.getByRole("status")).toHaveText("live");
+  await button(page, "Approve").click();
+  await expect(turns.getByRole("heading")).toHaveText(["first", "echo:ask Delete it?", "third"]);
+  await expect(turns.nth(1).getByText("Delete it? (")).toHaveText([/\(allowed\)$/]);
+  await expect(turns.nth(2).getByRole("paragraph")).toHaveText(["third"]);
+  await expect(page.getByRole("listitem")).toHaveCount(0);
+  await expect(button(page, "Approve")).toHaveCount(0);
 });
 
 test("the React example follows an agent from an allowed origin", async ({ page, host }) => {

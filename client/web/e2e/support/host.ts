@@ -66,9 +66,13 @@ export class Host {
   /** Starts over with a TCP listener, and returns its URL. */
   async listen(...args: string[]): Promise<string> {
     await this.stop();
+    return this.startListening("127.0.0.1:0", ...args);
+  }
+
+  async startListening(address: string, ...args: string[]): Promise<string> {
     const tokenFile = join(this.home, "token");
     writeFileSync(tokenFile, `${this.token}\n`, { mode: 0o600 });
-    await this.start("--listen", "127.0.0.1:0", "--token-file", tokenFile, ...args);
+    await this.start("--listen", address, "--token-file", tokenFile, ...args);
     return `http://${(await this.client.admin.getStatus({})).listen}`;
   }
 
