@@ -120,22 +120,27 @@ test("the conversation example shows each turn once, with its queue and question
   const turns = page.getByRole("article");
   await expect(turns.getByRole("paragraph")).toHaveText(["first"]);
 
-  await host.prompt(binding, "echo:ask Delete it?");
-  await expect(turns.nth(1)).toContainText("Delete it? (open)");
-  await page.getByLabel("Prompt").fill("third");
+  await host.prompt(binding, "echo:ask Keep it?");
+  await expect(turns.nth(1)).toContainText("Keep it? (open)");
+  await page.getByLabel("Prompt").fill("echo:ask Delete it?");
   await page.keyboard.press("Enter");
-  await expect(page.getByRole("listitem")).toHaveText(["third"]);
+  await expect(page.getByRole("listitem")).toHaveText(["echo:ask Delete it?"]);
+  await host.prompt(binding, "last");
+  await button(page, "Approve").click();
+  await expect(turns.nth(2)).toContainText("Delete it? (open)");
 
   await host.stop("SIGKILL");
   await expect(page.getByRole("status")).toHaveText("stale");
   await host.startListening(new URL(url).host, "--allow-origin", origin);
-  await expect(page.getByRole("status")).toHaveText("live");
-  await button(page, "Approve").click();
-  await expect(turns.getByRole("heading")).toHaveText(["first", "echo:ask Delete it?", "third"]);
-  await expect(turns.nth(1).getByText("Delete it? (")).toHaveText([/\(allowed\)$/]);
-  await expect(turns.nth(2).getByRole("paragraph")).toHaveText(["third"]);
+  // A crash can lose the last second of a screen, and the host answers no dialog that it cannot see.
+  await host.client.write(terminalId, "y");
+  const prompts = ["first", "echo:ask Keep it?", "echo:ask Delete it?", "last"];
+  await expect(turns.getByRole("paragraph")).toHaveText(prompts);
+  await expect(turns.getByRole("heading")).toHaveText(prompts);
+  await expect(turns.locator("aside")).toHaveText(["Keep it? (allowed)", "Delete it? (closed)"]);
   await expect(page.getByRole("listitem")).toHaveCount(0);
   await expect(button(page, "Approve")).toHaveCount(0);
+  await expect(page.getByRole("status")).toHaveText("live");
 });
 
 test("the React example follows an agent from an allowed origin", async ({ page, host }) => {

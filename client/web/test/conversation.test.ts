@@ -83,6 +83,12 @@ test("a prompt that waited for a typed turn comes after it", async () => {
   expect(shown()).toEqual(["t2", "t1"]);
 });
 
+test("a withdrawn prompt comes after the turn that ran meanwhile", async () => {
+  const withdrawn = turn(2, TurnStatus.NOT_DELIVERED, { startedAt: undefined, endedAt: { seconds: 4n } });
+  const { shown } = await following([turn(1, RUNNING, { startedAt: { seconds: 3n } }), withdrawn]);
+  expect(shown()).toEqual(["t1", "t2"]);
+});
+
 test("after an outage every turn is there once, however many pages were missed", async () => {
   const { data, conversation, take, serve, shown, texts, events } = await following([
     ...turns(1, 29),

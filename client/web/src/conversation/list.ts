@@ -24,9 +24,9 @@ export class TurnList {
     return this.#byId.get(turnId);
   }
 
-  /** Oldest first, by when they ran: a prompt can wait in the queue while a person types a turn. */
+  /** Oldest first, by when they left the queue: a prompt can wait there while a person types a turn. */
   inOrder(): TrackedTurn[] {
-    const time = ({ turn }: TrackedTurn) => turn.startedAt ?? turn.createdAt;
+    const time = ({ turn }: TrackedTurn) => turn.startedAt ?? turn.endedAt ?? turn.createdAt;
     const kept = [...this.#byId.values()].filter((tracked) => !isForgotten(tracked));
     return kept.reverse().sort((a, b) => compareTimestamps(time(a), time(b)));
   }
