@@ -10,6 +10,7 @@ mod costly_screens;
 mod disposal;
 mod doctor;
 mod external;
+mod hibernation;
 mod identity;
 mod launching;
 mod leaks;

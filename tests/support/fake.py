@@ -19,6 +19,7 @@ HOOK_DEADLINE_SECONDS = 0.4
 SPOOL_PATIENCE_SECONDS = 5
 
 unread = bytearray()
+servers: list[subprocess.Popen[bytes]] = []
 waiting_hooks: dict[int, subprocess.Popen[bytes]] = {}
 
 
@@ -94,6 +95,12 @@ def spawn(words: list[str], new_session: bool) -> int:
     return subprocess.Popen(words, stdin=null, stdout=null, stderr=null, start_new_session=new_session).pid
 
 
+def spawn_server(words: list[str]) -> int:
+    """Starts a child as agents start an MCP server."""
+    servers.append(subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
+    return servers[-1].pid
+
+
 def daemonize(words: list[str]) -> int:
     reader, writer = os.pipe()
     if (middle := os.fork()) == 0:
@@ -117,6 +124,16 @@ def save_input_on_sigterm(path: str) -> None:
         os._exit(0)
 
     signal.signal(signal.SIGTERM, save)
+
+
+def wipe_screen_on_hangup() -> None:
+    def wipe(*_: object) -> None:
+        show("\x1b[H\x1b[2Jgoodbye")
+        hook([], json.dumps({"hook_event_name": "SessionEnd"}), {})
+        os._exit(0)
+
+    ignore_signals(["SIGTERM"])
+    signal.signal(signal.SIGHUP, wipe)
 
 
 def inherited_descriptors() -> list[int]:

@@ -151,6 +151,11 @@ impl Fields {
     pub fn any_matches(&self, json: &Value) -> bool {
         self.0.iter().any(|field| field_matches(json, field))
     }
+
+    /// Whatever its value.
+    pub fn any_is_in(&self, json: &Value) -> bool {
+        self.0.keys().any(|pointer| lookup(json, pointer).is_some())
+    }
 }
 
 fn field_matches(json: &Value, (pointer, pattern): (&String, &Pattern)) -> bool {

@@ -64,6 +64,8 @@ pub struct PayloadFields {
     prompt: Option<Vec<Template>>,
     reply: Option<Vec<Template>>,
     transcript: Option<Vec<Template>>,
+    /// Any of these in a stop says that work goes on or is planned, so the agent must not hibernate.
+    work_left: Option<Fields>,
 }
 
 /// An event as a caller told it. What it sets outranks the payload.
@@ -163,8 +165,11 @@ impl Catalog {
                 Signal::Submitted | Signal::PlanApproved => prompt.as_ref().is_some_and(|prompt| !is_whole(prompt)),
                 _ => !reply.as_ref().is_some_and(is_whole),
             };
+        let work_left = spec.payload.work_left.as_ref().or(self.vocabulary.payload.work_left.as_ref());
+        let work_left = work_left.filter(|_| matches!(rule.means, Signal::Stop | Signal::FinalStop));
         Ok(Hook {
             signal: rule.means,
+            leaves_work: work_left.filter(|it| it.any_is_in(&payload)).map(|it| it.any_matches(&payload)),
             conversation,
             cwd: path(field(|fields| &fields.cwd)).map(Into::into),
             subagent: field(|fields| &fields.subagent).map(|id| clip(&id, MAX_NAME)),

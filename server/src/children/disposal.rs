@@ -58,6 +58,7 @@ pub struct Disposal {
     spare: Arc<[ProgramPattern]>,
     /// Found in an earlier round. They may have lost their line to the root since.
     known: HashSet<Identity>,
+    keeps_root: bool,
 }
 
 impl Disposal {
@@ -68,7 +69,12 @@ impl Disposal {
             Some(Label::Terminal(spec)) => (spec.launch.as_ref().map(launch_mark), HANG_UP),
             _ => (Some((PROCESS_VAR, token_hash(child.name()))), TERMINATE),
         };
-        Self { root: child.id(), was_held: child.output.is_some(), mark, ask_to_end, spare, known: HashSet::new() }
+        let (root, was_held) = (child.id(), child.output.is_some());
+        Self { root, was_held, mark, ask_to_end, spare, known: HashSet::new(), keeps_root: false }
+    }
+
+    pub fn keeping_root(self) -> Self {
+        Self { keeps_root: true, ..self }
     }
 
     /// Returns when a fresh look finds nothing left. After an error it can be run again.
@@ -107,7 +113,7 @@ impl Disposal {
         Ok(slow::blocking(move || this.members(&table)).await)
     }
 
-    fn members(&self, table: &Table) -> Vec<Identity> {
+    pub fn members(&self, table: &Table) -> Vec<Identity> {
         let is_host = |process: &Process| process.id.pid == std::process::id() as i32;
         let owns_session = self.owns_pid(table.get(self.root.pid));
         let in_session = |process: &Process| owns_session && process.session == self.root.pid;
@@ -122,7 +128,8 @@ impl Disposal {
         let detached = self.token_carriers(table).into_iter().filter(|pid| !serves_others(pid));
         let seeds = table.all().filter(is_ours).map(|process| process.id.pid).chain(detached);
         let family = table.families(seeds, |process| !is_spared(process) && !is_host(process));
-        family.into_iter().filter(|process| !process.zombie).map(|process| process.id).collect()
+        let stays = |process: &Process| self.keeps_root && process.id == self.root;
+        family.into_iter().filter(|process| !process.zombie && !stays(process)).map(|process| process.id).collect()
     }
 
     /// `holder` is the process that has the root's pid now.
@@ -146,7 +153,7 @@ impl Disposal {
 
     /// Needs no table and no descriptor, and so frees some. The unreaped root keeps its group id from being reused.
     fn end_root_group(&self) {
-        if self.owns_pid(process::inspect(self.root.pid).ok().flatten().as_ref()) {
+        if !self.keeps_root && self.owns_pid(process::inspect(self.root.pid).ok().flatten().as_ref()) {
             process::kill_group(self.root.pid);
         }
     }

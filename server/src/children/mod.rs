@@ -5,6 +5,7 @@ mod matcher;
 mod output;
 #[cfg(test)]
 mod tests;
+mod under_root;
 
 use std::io;
 use std::path::Path;
@@ -32,6 +33,8 @@ const LONGEST_RETRY: Duration = Duration::from_secs(60);
 pub const STOP_PATIENCE: Duration = Duration::from_secs(30);
 /// A file in the state folder. It tells the next host that `stop` was run while there was none.
 pub const STOPPED: &str = "stopped";
+/// A folder in the state folder. It has a file for each hibernated agent that is about to start again.
+pub const WAKING: &str = "waking";
 
 #[derive(Clone)]
 pub struct Children {
@@ -156,6 +159,8 @@ pub async fn stop_orphans(state_dir: &Path, spare: Arc<[ProgramPattern]>) -> io:
     let held: Vec<_> = held.map(|child| (child, read_label(child.label()).ok())).collect();
     let disposals = held.iter().map(|(child, label)| Disposal::of(child, label.as_ref(), spare.clone()));
     futures_util::future::try_join_all(disposals.map(|mut disposal| async move { disposal.run().await })).await?;
+    let waking = state_dir.join(WAKING);
+    slow::blocking(move || std::fs::remove_dir_all(waking)).await.ok();
     // Background processes are not released, so that the keeper leaves their last output and exits behind.
     for (child, _) in held.iter().filter(|(_, label)| matches!(label, Some(Label::Terminal(_)))) {
         keeper.release(child).await;

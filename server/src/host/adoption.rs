@@ -2,13 +2,14 @@
 //!
 //! It runs before the host listens, on the thread that started the runtime, so it may wait for the disk.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
 use agenthost_core::{
-    Adoption, Evidence, Exit, Finding, ProcessId, ProcessRecord, Records, Surroundings, Survivor, TerminalId, present,
+    Adoption, Evidence, Exit, Finding, ProcessId, ProcessRecord, Records, Sleep, Surroundings, Survivor, TerminalId,
+    present,
 };
 use agenthost_sys::process::{self, Table};
 
@@ -46,12 +47,17 @@ impl Host {
             self.checkpoint.revoke_hand_over(earlier.boot);
         }
         let mut screens: HashMap<_, _> = present(std::mem::take(&mut records.screen)).collect();
+        let saved_terminals =
+            records.terminal.iter().filter_map(|(id, saved)| Some((id, saved.as_ref()?.agent.live.as_ref()?)));
+        let asleep: HashSet<_> =
+            saved_terminals.filter(|(_, live)| live.sleep == Sleep::Asleep).map(|(id, _)| id).collect();
         // Each terminal gets its screen back, with what it has printed since.
         let reopen = |child: &HeldChild| {
             let id = TerminalId::new(child.name()).ok().filter(TerminalId::is_host_made)?;
             let (terminal, screen) = (self.open_pty(child).ok()?, screens.remove(&id));
             let tape = TapeReader::new(&self.paths.state_dir, child.name());
-            let missed = tape.read(tape.span().0, usize::MAX);
+            // A hibernated agent keeps its screen, whatever it printed as it quit.
+            let missed = if asleep.contains(&id) { Vec::new() } else { tape.read(tape.span().0, usize::MAX) };
             let is_saved = screen.is_some() && missed.is_empty();
             terminal.restore(screen, found.handed_over, &missed);
             Some((id, (terminal, is_saved)))

@@ -9,6 +9,7 @@ use agenthost_core::{
 
 use super::Host;
 use super::first_argument::uses_first_argument;
+use super::hibernation::wake_file;
 use super::life::Plan;
 use crate::drivers::StateAccess;
 use crate::environment::{Environment, Folder, LAUNCH_TOKEN_VAR, Variables};
@@ -46,6 +47,11 @@ impl LaunchRequest {
                 "`resume_session_id` starts with `-`, so it would be read as an option. Use an id from ListResumable.",
             ));
         }
+        if self.keep_shell && self.hibernate_after.is_some_and(|span| !span.is_zero()) {
+            return Err(Error::invalid(
+                "`hibernate_after` cannot go with `keep_shell`, whose shell would take the agent's place. Leave one out.",
+            ));
+        }
         let Some(cwd) = self.cwd.as_deref() else { return Ok(()) };
         let folder = Folder::choose(Some(cwd), None, &host.environment);
         folders::check(folder, self.timeout).await.map(drop)
@@ -54,9 +60,11 @@ impl LaunchRequest {
     /// The fields that the agent of this terminal was not launched by.
     pub(super) fn ignored_by(&self, spec: &TerminalSpec) -> Vec<&'static str> {
         let policy = spec.launch.as_ref().and_then(|launch| launch.policy.as_ref()).map(|policy| policy.text());
+        let hibernate_after = spec.launch.as_ref().and_then(|launch| launch.hibernate_after).unwrap_or_default();
         let fields = [
             ("initial_command", self.command.as_ref().is_some_and(|command| *command != spec.command)),
             ("policy", self.policy.as_ref().is_some_and(|wanted| Some(wanted.text()) != policy)),
+            ("hibernate_after", self.hibernate_after.is_some_and(|wanted| wanted != hibernate_after)),
         ];
         fields.into_iter().filter(|(_, is_ignored)| *is_ignored).map(|(name, _)| name).collect()
     }
@@ -104,10 +112,17 @@ impl LaunchRequest {
             )));
         }
         let command = custom.unwrap_or(&agent.spec.command).clone();
-        let line = match (&conversation, &agent.spec.resume) {
+        let resume_line = if uses_first_argument(&command) {
+            Some(command.clone())
+        } else {
+            agent.spec.resume.as_ref().map(|resume| format!("{} {resume}", command.trim_end()))
+        };
+        let hibernate_after = self.hibernate_after.or(host.hibernate_after);
+        let hibernate_after =
+            hibernate_after.filter(|span| !span.is_zero() && !self.keep_shell && resume_line.is_some());
+        let line = match (&conversation, &resume_line) {
             (None, _) => command.clone(),
-            (Some(_), _) if uses_first_argument(&command) => command.clone(),
-            (Some(_), Some(resume)) => format!("{} {resume}", command.trim_end()),
+            (Some(_), Some(resume_line)) => resume_line.clone(),
             (Some(_), None) => {
                 let fix = format!("Set `resume` under [agents.{id}], or use \"$1\" in the command.");
                 return Err(Error::invalid(format!("{id} has no way to resume a conversation. {fix}")));
@@ -120,7 +135,7 @@ impl LaunchRequest {
             identity: LaunchIdentity { agent: id, definition, reuse_key, resumed: conversation.clone() },
             timeout: self.timeout.unwrap_or_else(|| agent.launch_timeout()),
             idle_timeout: self.idle_timeout,
-            hibernate_after: self.hibernate_after.or(host.hibernate_after),
+            hibernate_after,
             may_trust: self.trust_workspace && !folder.is_default_home(),
             in_default_home: folder.is_default_home(),
             hooks_installed: agent.hooks_installed(&env),
@@ -129,7 +144,15 @@ impl LaunchRequest {
         let (id, cwd) = (TerminalId::from_random(random()), folder.path.to_string_lossy().into());
         let created_at = SystemTime::now();
         let spec = TerminalSpec { id, workspace, created_at, command, cwd, owner, launch: Some(launch) };
-        let job = Job::Command { line, conversation, keep_shell: self.keep_shell };
+        let job = match resume_line.filter(|_| hibernate_after.is_some()) {
+            Some(resume_line) => Job::Hibernating {
+                line,
+                conversation,
+                resume_line,
+                wake_file: wake_file(&host.paths.state_dir, &spec.id),
+            },
+            None => Job::Command { line, conversation, keep_shell: self.keep_shell },
+        };
         Ok(Plan { spec: spec.into(), job, env, size: Size::DEFAULT, origin: self.origin.clone() })
     }
 }

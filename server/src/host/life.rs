@@ -133,13 +133,17 @@ impl Host {
     /// Returns when nothing is left of the terminal.
     pub(super) async fn live(self: Arc<Self>, hosted: Arc<Hosted>, child: Option<HeldChild>) {
         let (id, label) = (&hosted.spec.id, Label::Terminal(hosted.spec.clone()));
-        let close = || self.change(|state| state.close(id, RemovalReason::TerminalExited));
+        let close = || {
+            self.explain_failed_wake(&hosted);
+            self.change(|state| state.close(id, RemovalReason::TerminalExited));
+        };
         if hosted.opened().is_none() {
             close();
         }
         let mut exit = Exit::UNKNOWN;
         if let Some(child) = &child {
-            (exit, _) = self.children.follow(child, &label, &hosted.lifeline, close, self.attend(&hosted)).await;
+            (exit, _) = self.children.follow(child, &label, &hosted.lifeline, close, self.attend(&hosted, child)).await;
+            self.remove_wake_file(&hosted).await;
             if let Some(opened) = hosted.opened() {
                 opened.terminal.finish(exit).await;
             }
@@ -156,7 +160,7 @@ impl Host {
     }
 
     /// Takes a terminal's output to its screen, and has it supervised and driven while it is open.
-    async fn attend(&self, hosted: &Hosted) {
+    async fn attend(&self, hosted: &Hosted, child: &HeldChild) {
         let Some(Opened { terminal, driver, .. }) = hosted.opened() else { return };
         let while_open = async {
             tokio::select! {
@@ -164,6 +168,7 @@ impl Host {
                 _ = hosted.lifeline.ending.wait() => {}
                 () = self.supervise(&hosted.spec.id, terminal) => {}
                 () = terminal.watched_by(driver.run()) => {}
+                () = self.hibernate_when_idle(hosted, child) => {}
             }
         };
         tokio::join!(terminal.pump(), while_open);

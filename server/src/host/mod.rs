@@ -7,6 +7,7 @@ mod effects;
 mod explain;
 mod files;
 mod first_argument;
+mod hibernation;
 mod launch_plan;
 mod launches;
 mod life;

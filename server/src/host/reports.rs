@@ -151,6 +151,8 @@ impl Host {
         // A daemon can outlive the terminal whose environment it has.
         let is_stray = root.is_none() && id.is_host_made() && report.claim.hook.is_some();
         hook.sender = if is_stray { Sender::Outside } else { report.claim.trace(root, spec) };
+        hook.is_unasked = hook.signal == Signal::Submitted
+            && opened.is_some_and(|opened| opened.terminal.typed().last_answer_at.is_none());
         // Another hook may yet send it back to work.
         hook.is_proposal = matches!(hook.signal, Signal::Stop | Signal::FinalStop)
             && hook.subagent.is_none()

@@ -63,8 +63,7 @@ impl TerminalService for Api {
 
     async fn write_terminal(&self, call: Request<pb::WriteTerminalRequest>) -> Reply<pb::WriteTerminalResponse> {
         let request = call.into_inner();
-        let terminal = self.host.terminal(&id(request.terminal_id)?).await.map_err(status)?;
-        terminal.keyboard().await.press(&request.data).map_err(status)?;
+        self.host.write_terminal(&id(request.terminal_id)?, &request.data).await.map_err(status)?;
         Ok(Response::new(pb::WriteTerminalResponse {}))
     }
 

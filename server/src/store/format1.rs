@@ -55,6 +55,7 @@ frozen! {
         #[serde(default = "awake", skip_serializing_if = "is_awake")] sleep: Sleep,
         #[serde(default, skip_serializing_if = "Option::is_none")] resumable: Option<String>,
         #[serde(default, skip_serializing_if = "std::ops::Not::not")] has_work_left: bool,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")] took_own_prompt: bool,
     }
     struct Former = core::Former { binding: Binding, ending: ConversationEnd }
     struct Binding = core::Binding {

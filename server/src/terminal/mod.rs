@@ -2,6 +2,7 @@
 
 mod clusters;
 mod digest;
+mod dormancy;
 mod drawing;
 mod feeding;
 #[cfg(feature = "fuzzing")]
@@ -75,6 +76,9 @@ pub struct Activity {
     /// Grows when [`Terminal::save`] has something new, though nothing was printed.
     pub pictures: u64,
     pub last_write_at: Option<Instant>,
+    pub viewers: usize,
+    /// When a viewer last left.
+    pub last_viewed_at: Option<Instant>,
     pub marks: Marks,
     /// Set after the last output has been read.
     pub exit: Option<Exit>,
@@ -85,6 +89,16 @@ struct Output {
     digest: Digest,
     undrawn: Undrawn,
     backlog: Backlog,
+    /// What is read is dropped.
+    is_frozen: bool,
+}
+
+impl Output {
+    fn take(&mut self, bytes: &[u8]) {
+        let batch = self.digest.take(bytes, self.size);
+        self.backlog.push(batch.text.as_bytes());
+        self.undrawn.push(batch, bytes.len());
+    }
 }
 
 pub struct Terminal {
@@ -109,8 +123,8 @@ pub struct Terminal {
     /// What `typing` has yet to hear.
     box_news: Mutex<Vec<BoxNews>>,
     keyboard: tokio::sync::Mutex<()>,
-    /// Each viewer holds a copy, which counts them.
-    seats: Arc<()>,
+    /// Keeps callers' keys in order while they wait for a hibernated agent, which needs the keyboard to wake.
+    callers: tokio::sync::Mutex<()>,
     activity: watch::Sender<Activity>,
 }
 
@@ -123,7 +137,13 @@ impl Terminal {
         undrawn.expect(size);
         Ok(Self {
             master: register(master, Interest::READABLE | Interest::WRITABLE)?,
-            output: Mutex::new(Output { size, digest: Digest::default(), undrawn, backlog: Backlog::new() }),
+            output: Mutex::new(Output {
+                size,
+                digest: Digest::default(),
+                undrawn,
+                backlog: Backlog::new(),
+                is_frozen: false,
+            }),
             screen: Mutex::new(Screen::new(limits.scrollback_lines)),
             fell_behind: Notify::new(),
             drawing: Share::new(),
@@ -138,7 +158,7 @@ impl Terminal {
             typing: Mutex::default(),
             box_news: Mutex::default(),
             keyboard: tokio::sync::Mutex::default(),
-            seats: Arc::default(),
+            callers: tokio::sync::Mutex::default(),
             activity: watch::Sender::default(),
         })
     }
@@ -212,9 +232,9 @@ impl Terminal {
                 Err(error) => return Err(error.into()),
             }
         }
-        let batch = output.digest.take(&buffer[..len], output.size);
-        output.backlog.push(batch.text.as_bytes());
-        output.undrawn.push(batch, len);
+        if !output.is_frozen {
+            output.take(&buffer[..len]);
+        }
         Ok(len)
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Instant;
 
 use agenthost_core::{Exit, Size};
 use tokio::sync::watch;
@@ -60,11 +61,30 @@ pub struct Chunk {
     pub size: Size,
 }
 
+/// Counts a viewer in the terminal's activity.
+struct Seat(watch::Sender<Activity>);
+
+impl Seat {
+    fn take(terminal: &Terminal) -> Self {
+        terminal.activity.send_modify(|activity| activity.viewers += 1);
+        Self(terminal.activity.clone())
+    }
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        self.0.send_modify(|activity| {
+            activity.viewers -= 1;
+            activity.last_viewed_at = Some(Instant::now());
+        });
+    }
+}
+
 /// Pulls output at its own pace, so it can never stall the program.
 pub struct Viewer {
     /// `None` once all that is left to send is in `ready`.
     source: Option<(Arc<Terminal>, watch::Receiver<Activity>)>,
-    _seat: Arc<()>,
+    _seat: Option<Seat>,
     offset: u64,
     scrollback_once: bool,
     ready: VecDeque<Chunk>,
@@ -72,13 +92,13 @@ pub struct Viewer {
 
 impl Viewer {
     pub fn new(terminal: Arc<Terminal>, offset: u64, scrollback_once: bool) -> Self {
-        let (activity, _seat) = (terminal.activity.subscribe(), terminal.seats.clone());
+        let (activity, _seat) = (terminal.activity.subscribe(), Some(Seat::take(&terminal)));
         Self { source: Some((terminal, activity)), _seat, offset, scrollback_once, ready: VecDeque::new() }
     }
 
     /// Plays what [`Terminal::final_output`] kept.
     pub fn replaying(chunks: Vec<Chunk>) -> Self {
-        Self { source: None, _seat: Arc::default(), offset: 0, scrollback_once: false, ready: chunks.into() }
+        Self { source: None, _seat: None, offset: 0, scrollback_once: false, ready: chunks.into() }
     }
 
     pub async fn next(&mut self) -> Option<Chunk> {
@@ -102,7 +122,7 @@ impl Viewer {
 
 impl Terminal {
     pub fn is_viewed(&self) -> bool {
-        Arc::strong_count(&self.seats) > 1
+        self.latest_activity().viewers > 0
     }
 
     async fn output_since(self: &Arc<Self>, offset: u64, scrollback_lines: usize) -> Vec<Chunk> {

@@ -17,6 +17,7 @@ const SCRIPTS: [(&str, &str); 4] = [
     (".zshenv", include_str!("shell/init.zsh")),
     ("keep-shell.sh", include_str!("shell/keep-shell.sh")),
 ];
+const HIBERNATE: &str = include_str!("shell/hibernate.sh");
 /// Terminals on macOS start login shells, and people's dotfiles count on that.
 const LOGIN: bool = agenthost_sys::IS_MACOS;
 
@@ -24,7 +25,18 @@ const LOGIN: bool = agenthost_sys::IS_MACOS;
 #[derive(Debug, Clone)]
 pub enum Job {
     Shell,
-    Command { line: String, conversation: Option<ConversationId>, keep_shell: bool },
+    Command {
+        line: String,
+        conversation: Option<ConversationId>,
+        keep_shell: bool,
+    },
+    /// A command that may be ended and started again as `resume_line`, for the conversation that `wake_file` names.
+    Hibernating {
+        line: String,
+        conversation: Option<ConversationId>,
+        resume_line: String,
+        wake_file: PathBuf,
+    },
 }
 
 pub struct ShellIntegration {
@@ -42,6 +54,14 @@ impl ShellIntegration {
 
     /// The program and its arguments.
     pub fn command_line(&self, job: &Job, env: &Environment) -> Vec<OsString> {
+        if let Job::Hibernating { line, conversation, resume_line, wake_file } = job {
+            // Inline, since it must outlast whatever becomes of the state folder.
+            let code = HIBERNATE.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
+            let script = code.collect::<Vec<_>>().join("\n");
+            let conversation = conversation.as_ref().map_or("", ConversationId::as_str);
+            let words = [SH, "-c", &script, SH, line, conversation, resume_line].map(OsString::from);
+            return words.into_iter().chain([wake_file.into()]).collect();
+        }
         let Job::Command { line, conversation, keep_shell } = job else { return self.interactive(env) };
         let conversation = conversation.as_ref().map(|conversation| OsString::from(conversation.as_str()));
         if !keep_shell {

@@ -134,8 +134,10 @@ pub struct Hook {
     pub transcript: Option<String>,
     /// What it tells for the history.
     pub notes: Vec<Note>,
-    /// It is a stop that names work which goes on, or is planned for later.
-    pub leaves_work: bool,
+    /// Whether work goes on after this stop, or is planned for later. `None` if it does not tell.
+    pub leaves_work: Option<bool>,
+    /// It confirms a prompt that nobody typed or sent.
+    pub is_unasked: bool,
     /// It is a stop, and its agent does not look at rest yet.
     pub is_proposal: bool,
     /// Its prompt or its reply is not whole.

@@ -4,7 +4,7 @@ use super::order::{Place, Standing};
 use super::transition::{Live, Transition, UNBOUND};
 use super::{
     AgentEffect, Applied, Bindings, Certainty, ConversationEnd, EventType, Hook, Ignored, RemovalReason, Sender,
-    Signal, Sleep, Tie, Verdict,
+    Signal, Tie, Verdict,
 };
 use crate::ids::TerminalId;
 use crate::text::quoted;
@@ -124,6 +124,7 @@ impl Transition<'_> {
     /// Gives a late event of the bound agent what is left of its effect.
     fn late_hook(&mut self, hook: &Hook, place: Place) -> Verdict {
         let (live, timeline) = (self.tracked.live.as_mut().ok_or(UNBOUND)?, &mut self.tracked.timeline);
+        live.has_work_left |= hook.leaves_work == Some(true);
         let (activity, effects) = (&mut live.activity, &mut self.effects);
         match place {
             _ if hook.signal == Signal::Detached && hook.subagent.is_none() => {
@@ -300,12 +301,7 @@ fn learn_from(hook: &Hook, live: &mut Live, effects: &mut Vec<AgentEffect>) {
         live.suspended = trace.stopped;
     }
     live.cleared = hook.signal == Signal::Cleared;
-    if live.sleep == Sleep::Waking {
-        live.sleep = Sleep::Heard;
-    }
-    if matches!(hook.signal, Signal::Stop | Signal::FinalStop) {
-        live.has_work_left = hook.leaves_work;
-    }
+    live.learn_of_sleep(hook);
     if let Some(transcript) = &hook.transcript {
         live.transcript = Some(transcript.as_str().into());
     }

@@ -44,6 +44,8 @@ pub struct Live {
     pub resumable: Option<ConversationId>,
     /// Its latest stop named work that goes on, or is planned for later.
     pub has_work_left: bool,
+    /// Its first prompt came with its command.
+    pub took_own_prompt: bool,
 }
 
 impl Live {
@@ -123,9 +125,11 @@ impl Transition<'_> {
             live.binding.launched = launched;
         }
         let live = self.tracked.live.as_mut().ok_or(UNBOUND)?;
-        if !std::mem::take(&mut live.sleep).is_awake() && live.process.is_none() {
-            (live.process, live.guessed) = (process, true);
-            self.effects.push(AgentEffect::WatchProcess(process));
+        if !std::mem::take(&mut live.sleep).is_awake() {
+            live.guessed |= live.process.is_none();
+            live.process = live.process.or(process);
+            // Also for a known process, since its exit counted for nothing until now.
+            self.effects.push(AgentEffect::WatchProcess(live.process));
         }
         live.binding.definition = Some(identity.definition);
         live.binding.reuse_key = identity.reuse_key;
@@ -204,6 +208,7 @@ impl Transition<'_> {
             sleep: Sleep::Awake,
             resumable: None,
             has_work_left: false,
+            took_own_prompt: false,
             question_prefix: format!("q-{}-{}", self.map.feed.run, self.order),
         })
     }

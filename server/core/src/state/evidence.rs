@@ -94,6 +94,11 @@ impl State {
     /// Returns whether there was a binding.
     pub fn clear_binding(&mut self, id: &TerminalId) -> Result<bool> {
         self.terminal(id)?;
+        // Without its binding nothing could wake it.
+        if self.is_hibernated(id) {
+            self.close(id, RemovalReason::Cleared);
+            return Ok(true);
+        }
         Ok(self.judge(id, Evidence::Cleared, self.now.wall).is_ok())
     }
 
@@ -127,6 +132,9 @@ impl State {
         let terminal = owner.as_ref().unwrap_or(named);
         let active = self.open_terminal(terminal).and_then(|open| open.lane.active.as_ref());
         hook.prompt_is_unconfirmed = active.is_some_and(|active| active.is_on_its_way());
+        hook.is_unasked &= !active.is_some_and(|active| {
+            active.is_next || hook.prompt.as_ref().is_none_or(|text| active.pending.prompt.resembles(text))
+        });
         if hook.signal == Signal::PlanApproved
             && self.bindings.live(terminal).is_none_or(|it| it.activity.held_stop.is_none())
         {

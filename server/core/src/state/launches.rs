@@ -44,7 +44,8 @@ impl State {
         let key = KeyFilter::Exactly(reuse_key.clone());
         if let Some(binding) = self.bindings.map().latest_first(workspace, agent, key).find(usable) {
             self.terminals.get(&binding.terminal)?.handed_out_at.set(self.now.instant);
-            return Some(Found::Live(binding.clone(), self.bindings.bound(&binding.terminal)?.process));
+            let process = self.bindings.live(&binding.terminal)?.process.filter(|_| !binding.hibernated);
+            return Some(Found::Live(binding.clone(), process));
         }
         let matches = |spec: &&Arc<TerminalSpec>| {
             let Some(launched) = spec.launch.as_ref().map(|launch| &launch.identity) else { return false };
@@ -70,20 +71,24 @@ impl State {
         Ok(())
     }
 
-    /// Binds the agent and ends its launch in one step, so that no call falls between the two. Returns whether it did.
+    /// Binds the agent and ends its launch in one step, so that no call falls between the two. Returns whether the
+    /// launch, or the waking, is over.
     pub fn launch_is_ready(&mut self, spec: &TerminalSpec, process: Option<ProcessId>, needs_hook: bool) -> bool {
         let Some(identity) = spec.launch.as_ref().map(|launch| launch.identity.clone()) else { return false };
         // The agent may have gone since the look, and must not be made up again.
         if needs_hook && !self.binding(&spec.id).is_ok_and(|binding| binding.agent == identity.agent) {
             return false;
         }
+        if self.is_hibernated(&spec.id) && !self.check_woken(&spec.id) {
+            return true;
+        }
         self.apply(&spec.id, Evidence::Ready { identity, process });
         let Ok(binding) = self.binding(&spec.id).cloned() else { return false };
         if self.launches.iter().any(|launch| launch.id == spec.id) {
             self.end_launch(spec, Ok(binding));
-        } else {
+        } else if let Some(terminal) = self.terminals.change(&spec.id) {
             // It woke from hibernation, and gets its whole idle time anew.
-            self.terminals.change(&spec.id).into_iter().for_each(|terminal| terminal.phase_since = self.now.instant);
+            terminal.phase_since = self.now.instant;
         }
         true
     }

@@ -41,8 +41,9 @@ impl State {
         }
         let (workspace, state) = (self.hosted(&terminal)?.workspace.clone(), self.binding(&terminal)?.state);
         let lane = &self.terminals[&terminal].lane;
+        let seen = if self.is_hibernated(&terminal) { Some(Obstacle::Waking) } else { seen };
         let obstacle = if lane.is_empty() { Obstacle::of(state).or(seen) } else { Some(Obstacle::EarlierPrompt) };
-        if let Some(why) = obstacle.filter(|_| request.refuse_if_busy) {
+        if let Some(why) = obstacle.filter(|why| request.refuse_if_busy && *why != Obstacle::Waking) {
             return Err(Reason::AgentBusy.because(format!("{why} Try later, or leave out `refuse_if_busy`.")));
         }
         let max = self.limits.queued_prompts;

@@ -6,7 +6,7 @@ use std::ops::Bound;
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::{Effect, Life, State, TerminalState};
+use super::{Effect, Life, Rest, State, TerminalState};
 use crate::bindings::{Applied, RemovalReason, Source};
 use crate::error::{Error, Reason, Result};
 use crate::ids::{TerminalId, WorkspaceId};
@@ -187,7 +187,8 @@ impl State {
         let terminal = self.open_terminal(id)?;
         let is_unused = self.bindings.map().get(id).is_some_and(|binding| binding.state.is_between_turns())
             && terminal.lane.is_empty()
-            && !terminal.life.is_starting();
+            && !terminal.life.is_starting()
+            && !matches!(self.rest(id, None), Rest::Waking(_));
         let timeout = terminal.spec.launch.as_ref().and_then(|launch| launch.idle_timeout);
         let last_use = terminal.phase_since.max(terminal.handed_out_at.get());
         let last_use = last_use.max(input_at.unwrap_or(last_use));

@@ -26,7 +26,8 @@ mod text;
 use std::sync::Arc;
 
 use agenthost_core::{
-    AgentEffect, AgentState, Applied, Decision, Error, LaneView, LaunchSpec, Obstacle, Result, Source, TerminalSpec,
+    AgentEffect, AgentState, Applied, Bound, Decision, Error, LaneView, LaunchSpec, Obstacle, Result, Sleep, Source,
+    TerminalSpec,
 };
 use agenthost_sys::process::Table;
 use futures_util::future::BoxFuture;
@@ -39,7 +40,7 @@ use self::interrupt::Interrupt;
 use self::readiness::{Readiness, Verdict};
 use self::rules::RuleWatch;
 use self::runner::Runner;
-use self::situation::Action;
+use self::situation::{Action, Situation};
 use super::{Driver, LaunchFailure, StateAccess};
 use crate::catalog::Catalog;
 use crate::liveness;
@@ -79,7 +80,14 @@ impl<H: StateAccess> TypingDriver<H> {
     async fn watch_rules(&self) {
         let (mut rules, mut runner) = (RuleWatch::default(), Runner::new(self));
         loop {
-            let actions = runner.peek(|at| rules.step(at)).unwrap_or(vec![Action::Rest(None)]);
+            let step = |at: &Situation| {
+                if at.lane.bound.sleep.is_awake() {
+                    return rules.step(at);
+                }
+                rules = RuleWatch::default();
+                vec![Action::Rest(None)]
+            };
+            let actions = runner.peek(step).unwrap_or(vec![Action::Rest(None)]);
             runner.perform(actions).await.ok();
         }
     }
@@ -101,7 +109,9 @@ impl<H: StateAccess> Driver for TypingDriver<H> {
                 self.terminal.latest_view();
             }
             let senses = runner.look().await;
-            let is_bound = self.host.read(|state| state.binding(id).is_ok_and(|binding| binding.agent == agent.id));
+            // A waking agent has kept its binding, and has yet to send a hook of this run.
+            let has_spoken = |bound: Bound| bound.binding.agent == agent.id && bound.sleep != Sleep::Waking;
+            let is_bound = self.host.read(|state| state.bindings().bound(id).is_some_and(has_spoken));
             let action = match readiness.step(at, is_bound, &{ senses }) {
                 Verdict::NotYet(action) => action,
                 Verdict::Failed(failure) => return Err(failure),
@@ -156,6 +166,10 @@ impl<H: StateAccess> Driver for TypingDriver<H> {
 
     async fn interrupt(&self) -> Result<()> {
         let mut runner = Runner::new(self);
+        // No turn runs, and Ctrl-C would end an agent that is starting.
+        if runner.show(|at| !at.lane.bound.sleep.is_awake()).await == Some(true) {
+            return Ok(());
+        }
         let Some(mut interrupt) = runner.show(|at| at.is_in_front().then(|| Interrupt::new(at))).await.flatten() else {
             return runner.perform(vec![Action::Press(CTRL_C.into())]).await;
         };

@@ -121,6 +121,7 @@ impl Situation<'_> {
                 || !self.spec.input.ready.may_hold(view)
         };
         Obstacle::of(self.binding().state)
+            .or((!self.lane.bound.sleep.is_awake()).then_some(Obstacle::Waking))
             .or_else(|| (!self.is_in_front()).then_some(Obstacle::NotInFront))
             .or_else(|| is_covered().then_some(Obstacle::BoxNotReady))
     }

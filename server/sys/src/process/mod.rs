@@ -16,7 +16,7 @@ use tokio::io::Interest;
 pub use self::boot::{boot_id, is_since_boot, is_this_boot, is_this_pid_scope, pid_scope};
 pub use self::os::{shares_pid_namespace, signal};
 pub use self::program::{Ancestor, Program, ProgramPattern, is_launcher};
-pub use self::surroundings::{WorkingFolder, daemons_in, is_same_user, variable, working_folder};
+pub use self::surroundings::{WorkingFolder, daemons_in, is_same_user, talks_over_pipes, variable, working_folder};
 pub use self::table::Table;
 use crate::descriptors::register;
 

@@ -31,6 +31,15 @@ pub fn working_folder(pid: i32) -> Option<WorkingFolder> {
     std::fs::read_link(format!("/proc/{pid}/cwd")).ok().map(|path| WorkingFolder::named(&path))
 }
 
+/// Whether its standard input and output are both pipes or sockets. False on macOS, where that cannot be read.
+pub fn talks_over_pipes(pid: i32) -> bool {
+    crate::slow::takes_a_moment();
+    [0, 1].iter().all(|descriptor| {
+        let target = std::fs::read_link(format!("/proc/{pid}/fd/{descriptor}")).unwrap_or_default();
+        ["pipe:", "socket:"].iter().any(|kind| target.as_os_str().as_bytes().starts_with(kind.as_bytes()))
+    })
+}
+
 /// This user's processes that lead a session with no terminal, have just this argument, and work in `folder` or in a
 /// deleted one that was there.
 pub fn daemons_in(folder: &Path, argument: &str) -> Vec<Identity> {

@@ -2,6 +2,7 @@
 
 mod adoption;
 mod changes;
+mod hibernation;
 mod lanes;
 mod launches;
 mod order;

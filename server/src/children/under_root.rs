@@ -1,0 +1,44 @@
+//! What runs under a terminal's first process: whether any of it is work, and how it is ended while that one stays.
+
+use std::io;
+use std::time::Duration;
+
+use agenthost_core::Label;
+use agenthost_sys::process::{self, Identity, Process, Program, Table};
+use agenthost_sys::slow;
+
+use super::{Children, Disposal};
+use crate::keeper::HeldChild;
+
+const RETRY: Duration = Duration::from_secs(5);
+
+impl Children {
+    /// A process that a new start of `agent` would not bring back, if there is one.
+    pub async fn find_work(&self, child: &HeldChild, label: &Label, agent: Identity) -> io::Result<Option<Process>> {
+        let (table, disposal) = (Table::fresh().await?, Disposal::of(child, Some(label), self.spare.clone()));
+        let find = move || {
+            let own = own_processes(&table, table.get(agent.pid).ok_or(io::ErrorKind::NotFound)?);
+            let other = disposal.members(&table).into_iter().filter(|member| !own.contains(member));
+            Ok(other.min_by_key(|member| member.started).and_then(|member| table.get(member.pid).cloned()))
+        };
+        slow::blocking(find).await
+    }
+
+    /// Returns when the child's first process is all that is left, however many attempts that takes.
+    pub async fn end_all_but_root(&self, child: &HeldChild, label: &Label) {
+        let mut disposal = Disposal::of(child, Some(label), self.spare.clone()).keeping_root();
+        while let Err(error) = disposal.run().await {
+            tracing::warn!(terminal = child.name(), "An agent hibernates, but {error}. The host keeps trying.");
+            tokio::time::sleep(RETRY).await;
+        }
+    }
+}
+
+/// The agent, what started it, and the servers that it talks to by their standard input and output, as for MCP.
+fn own_processes(table: &Table, agent: &Process) -> Vec<Identity> {
+    let is_server = |process: &&Process| {
+        process.parent == agent.id.pid && process::talks_over_pipes(process.id.pid) && !Program::of(process).is_shell()
+    };
+    let servers = table.families(table.all().filter(is_server).map(|server| server.id.pid), |_| true);
+    [agent].into_iter().chain(table.ancestors(agent)).chain(servers).map(|process| process.id).collect()
+}
