@@ -15,12 +15,17 @@ from collections.abc import Iterator
 LIFETIME_SECONDS = 900
 # Longer than a hook gives itself.
 STARVED_SECONDS = 0.7
+# It reads on for this long after it is told to end, so that a prompt which was typed too late would run.
+LINGER_SECONDS = 0.04
 RECORDS = os.environ["CHAOS_RECORDS"]
+IS_RESUMED = sys.argv[1:2] == ["--resume"]
+# Of its first run, by which it is known after hibernation too.
+FIRST_PID = int(sys.argv[2].removeprefix("session-")) if IS_RESUMED else os.getpid()
 
 
 def record(name: str, text: str) -> None:
     with open(os.path.join(RECORDS, name), "a") as file:
-        file.write(f"{os.getpid()} {text}\n")
+        file.write(f"{FIRST_PID} {text}\n")
 
 
 def take_order_to_starve() -> "tuple[float, bool] | None":
@@ -46,7 +51,7 @@ def gate() -> Iterator[None]:
 
 def hook(event: str, **fields: str) -> None:
     """Runs the hook once, as a real agent does, whatever becomes of it."""
-    payload = json.dumps({"hook_event_name": event, "session_id": f"session-{os.getpid()}", **fields}).encode()
+    payload = json.dumps({"hook_event_name": event, "session_id": f"session-{FIRST_PID}", **fields}).encode()
     order = take_order_to_starve()
     delay, has_payload = order or (0, True)
     command = ["/bin/sh", "-c", 'exec "$AGENTHOST_BIN" hook --agent chaos']
@@ -75,14 +80,21 @@ def main() -> None:
     signal.alarm(LIFETIME_SECONDS)
     # It may have inherited the limit that stands for a full disk.
     resource.setrlimit(resource.RLIMIT_FSIZE, (resource.getrlimit(resource.RLIMIT_FSIZE)[1],) * 2)
-    record("launches", os.environ["CHAOS_KEY"])
+    key = os.environ["CHAOS_KEY"]
+    record("wakes" if IS_RESUMED else "launches", key)
+    try:
+        fcntl.flock(os.open(os.path.join(RECORDS, f"alive-{key}"), os.O_CREAT), fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        record("twins", key)
+    for ending in (signal.SIGHUP, signal.SIGTERM):
+        signal.signal(ending, lambda *_: signal.setitimer(signal.ITIMER_REAL, LINGER_SECONDS))
     tty.setraw(0)
     os.write(1, b"\x1b[?2004h")
     hook("SessionStart")
     box = b""
-    while key := sys.stdin.buffer.read(1):
-        box = b"" if key == b"\x15" else (box + key).removesuffix(b"\x1b[200~").removesuffix(b"\x1b[201~")
-        if key == b"\r":
+    while byte := sys.stdin.buffer.read(1):
+        box = b"" if byte == b"\x15" else (box + byte).removesuffix(b"\x1b[200~").removesuffix(b"\x1b[201~")
+        if byte == b"\r":
             text, box = box.decode().strip(), b""
             if text:
                 record("prompts", text)

@@ -1,5 +1,5 @@
-//! Does one thing after another to a host that is busy with launches, prompts, hooks and background work, and compares
-//! what the last host says with the agents' and processes' own records. A round is one [`Fault`].
+//! Does one thing after another to a host that is busy with launches, prompts, hooks, hibernation and background
+//! work, and compares what the last host says with the agents' and processes' own records. A round is one [`Fault`].
 //!
 //! `CHAOS_ROUNDS=1000 CHAOS_SEED=7 cargo test --test host chaos -- --nocapture` is the long run, and
 //! `CHAOS_FAULTS=kill,delete` picks the kinds. `CHAOS_KILLS=1000` is that many rounds of kills alone.
@@ -24,9 +24,11 @@ use super::*;
 
 /// After each batch the host is left alone, and everything is counted.
 const ROUNDS_PER_BATCH: usize = 20;
+const HIBERNATE_AFTER_MILLIS: u64 = 30;
 const AGENT: &str = r#"
 [agents.chaos]
 command = "chaos"
+resume = '--resume "$1"'
 launch_timeout = "60s"
 input.submit_timeout = "60s"
 "#;
@@ -70,7 +72,10 @@ impl Tally {
 
 struct Agent {
     key: String,
-    /// From each GetOrCreate that returned.
+    hibernates: bool,
+    /// Its prompts that came while its processes were being ended.
+    races: usize,
+    /// Of its first run, from each GetOrCreate that returned.
     pids: BTreeSet<i32>,
     was_killed: bool,
     turns: Vec<(String, Turn)>,
@@ -104,6 +109,11 @@ async fn insist<T, F: Future<Output = Result<Response<T>, Status>>>(mut call: im
             outcome => return outcome.unwrap().into_inner(),
         }
     }
+}
+
+/// The agent's records have this pid, in its later runs too.
+fn first_pid(binding: &Binding) -> i32 {
+    binding.agent_session_id.trim_start_matches("session-").parse().unwrap()
 }
 
 /// Gives a condition time to come true. What is still false then counts as a broken promise.
@@ -157,16 +167,17 @@ impl Batch {
         within("a host to serve", insist(|| async { self.client.host().get_status(GetStatusRequest {}).await })).await;
     }
 
-    async fn use_agents(&self, name: &str, mut dice: Dice) -> Vec<Agent> {
+    async fn use_agents(&self, name: &str, hibernates: bool, mut dice: Dice) -> Vec<Agent> {
         let mut agents = Vec::new();
         while !self.is_calm.get() {
             let key = format!("{name}{}", agents.len());
-            let mut agent = Agent { key, pids: BTreeSet::new(), was_killed: false, turns: Vec::new() };
+            let mut agent =
+                Agent { key, hibernates, races: 0, pids: BTreeSet::new(), was_killed: false, turns: Vec::new() };
             // Faults come too fast for a turn in doubt to end, so an agent that is slow is left until the calm.
             while self.use_agent(&mut agent, &mut dice).await && dice.below(8) > 0 && !self.is_calm.get() {
                 dice.pause(80).await;
             }
-            agent.was_killed = dice.below(3) == 0;
+            agent.was_killed = !hibernates && dice.below(3) == 0;
             agent.pids.iter().filter(|_| agent.was_killed).for_each(|pid| signal(*pid, Signal::KILL));
             agents.push(agent);
         }
@@ -181,11 +192,16 @@ impl Batch {
             agent_id: "chaos".into(),
             reuse_key: agent.key.clone(),
             env: env.map(|(name, value)| (name.to_owned(), value)).into(),
+            hibernate_after: millis(HIBERNATE_AFTER_MILLIS).filter(|_| agent.hibernates),
             ..Default::default()
         };
         let binding =
             insist(|| async { self.client.agents().get_or_create(launch.clone()).await }).await.binding.unwrap();
-        agent.pids.insert(binding.pid);
+        agent.pids.insert(if agent.hibernates { first_pid(&binding) } else { binding.pid });
+        if agent.hibernates {
+            // Its idle time began with that call, so the prompt comes before, while or after it falls asleep.
+            dice.pause(4 * HIBERNATE_AFTER_MILLIS).await;
+        }
         // The second of two waits in the queue.
         for wait in [false, true].into_iter().skip(dice.below(2) as usize) {
             let text = format!("{}-{}", agent.key, agent.turns.len());
@@ -198,9 +214,11 @@ impl Batch {
                 ..Default::default()
             };
             let turn = insist(|| async { self.client.agents().prompt(request.clone()).await }).await.turn.unwrap();
+            let is_ending = binding.pid != 0 && is_alive(binding.pid);
+            agent.races += usize::from(turn.detail.contains("hibernation") && is_ending);
             agent.turns.push((text, turn));
         }
-        for _ in 0..8 {
+        for _ in 0..if agent.hibernates { 40 } else { 8 } {
             let turn = &mut agent.turns.last_mut().unwrap().1;
             if is_final(turn) {
                 return true;
@@ -296,12 +314,26 @@ impl Batch {
     async fn judge_agents(&self, agents: &[Agent], tally: &mut Tally) {
         let launches = self.record("launches");
         let is_current = |binding: &Binding| {
-            let taken = self.record("prompts").iter().filter(|(pid, _)| *pid == binding.pid).count();
+            let taken = self.record("prompts").iter().filter(|(pid, _)| *pid == first_pid(binding)).count();
             (binding.state(), binding.turns_finished as usize) == (AgentState::Idle, taken)
         };
-        allow(async || self.bindings().await.iter().all(|binding| is_alive(binding.pid) && is_current(binding))).await;
+        let hibernates = |binding: &Binding| agents.iter().any(|it| it.hibernates && it.key == binding.reuse_key);
+        let has_process =
+            |key: &str| fs::File::open(self.folder.join(format!("alive-{key}"))).unwrap().try_lock().is_err();
+        // An agent with no turn has nothing to resume.
+        let is_at_rest = |binding: &Binding| {
+            if hibernates(binding) && binding.turns_finished > 0 {
+                binding.hibernated && binding.pid == 0 && !has_process(&binding.reuse_key)
+            } else {
+                !binding.hibernated && is_alive(binding.pid)
+            }
+        };
+        allow(async || self.bindings().await.iter().all(|binding| is_at_rest(binding) && is_current(binding))).await;
         let bindings = self.bindings().await;
         tally.count("agents", agents.len());
+        tally.count("wakes", self.record("wakes").len());
+        tally.count("prompts that raced a falling asleep", agents.iter().map(|agent| agent.races).sum());
+        tally.check("agents doubled", self.record("twins").is_empty(), self.record("twins"));
         tally.count("hooks that were stopped", self.record("starved").len());
         for Agent { key, pids, was_killed, .. } in agents {
             let started = launches.iter().filter(|(_, launched)| launched == key).count();
@@ -309,14 +341,14 @@ impl Batch {
             tally.check("agents doubled", started == 1 && pids.len() == 1 && bound.len() <= 1, key);
             tally.check(
                 "agents lost or ended",
-                *was_killed || bound.iter().any(|binding| pids.contains(&binding.pid)),
+                *was_killed || bound.iter().any(|binding| pids.contains(&first_pid(binding))),
                 key,
             );
         }
         for binding in &bindings {
-            tally.check("ghosts", is_alive(binding.pid), binding);
+            tally.check("ghosts", is_at_rest(binding), binding);
             tally.check("hooks lost or doubled", is_current(binding), binding);
-            tally.check("events misrouted", binding.agent_session_id == format!("session-{}", binding.pid), binding);
+            tally.check("events misrouted", hibernates(binding) || first_pid(binding) == binding.pid, binding);
         }
         self.record("failed-hooks").iter().for_each(|failure| tally.check("hooks that failed", false, failure));
         for (pid, key) in &launches {
@@ -368,7 +400,7 @@ impl Batch {
     }
 
     async fn play(&self, saboteur: &mut Saboteur, faults: &[Fault], dice: &mut Dice, tally: &mut Tally) {
-        let (a, b, jobs) = (dice.split(), dice.split(), dice.split());
+        let (a, b, c, jobs) = (dice.split(), dice.split(), dice.split(), dice.split());
         let sabotage = async {
             for fault in faults {
                 saboteur.cause(*fault, self).await;
@@ -377,9 +409,14 @@ impl Batch {
             self.until_served().await;
             self.is_calm.set(true);
         };
-        let ((), mut agents, others, confirmed) =
-            tokio::join!(sabotage, self.use_agents("a", a), self.use_agents("b", b), self.start_jobs(jobs));
-        agents.extend(others);
+        let ((), a, b, c, confirmed) = tokio::join!(
+            sabotage,
+            self.use_agents("a", false, a),
+            self.use_agents("b", false, b),
+            self.use_agents("c", true, c),
+            self.start_jobs(jobs)
+        );
+        let agents = Vec::from_iter([a, b, c].into_iter().flatten());
         self.judge_turns(&agents, tally).await;
         self.judge_agents(&agents, tally).await;
         self.judge_jobs(&confirmed, tally).await;
@@ -427,5 +464,5 @@ async fn random_faults_lose_double_and_misroute_nothing() {
         assert!(tally.broken.values().all(Vec::is_empty), "seed {seed}, after {story:#?}: {tally:#?}");
     }
     println!("seed {seed}, {rounds} rounds in {:.0?}: {tally:#?}", started.elapsed());
-    assert!(["agents", "turns", "background processes"].iter().all(|work| tally.done[work] > 0));
+    assert!(["agents", "turns", "wakes", "background processes"].iter().all(|work| tally.done[work] > 0));
 }
