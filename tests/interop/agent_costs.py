@@ -5,7 +5,6 @@
 The two sides of a ratio take turns, so that a change in the machine's load falls on both. It needs Linux, for PSS.
 """
 
-import contextlib
 import statistics
 import time
 from collections.abc import Callable
@@ -15,7 +14,7 @@ from agenthost.v1 import terminal_service_pb2 as terminal_pb
 
 from support.conversation import Conversation, open_conversation, status
 from support.releases import RELEASES
-from support.sleep import is_asleep, terminal_processes
+from support.sleep import is_asleep, kept_awake, terminal_processes
 from support.waiting import wait_for
 
 WAKES = 7
@@ -51,11 +50,7 @@ def test_hibernation() -> None:
         for _ in range(WAKES):
             terminals.DisposeTerminal(terminal_pb.DisposeTerminalRequest(terminal_id=agent.terminal_id))
             cold.append(millis(lambda: agent.launch(hibernate_after={"nanos": 100_000_000})))
-            # A viewer keeps it awake.
-            viewer = terminals.StreamOutput(terminal_pb.StreamOutputRequest(terminal_id=agent.terminal_id))
-            with contextlib.ExitStack() as stack:
-                stack.callback(viewer.cancel)
-                next(viewer)
+            with kept_awake(agent):
                 assert status(agent.ask("hello")) == "COMPLETED"
                 time.sleep(SETTLE_SECONDS)
                 idle.append(mebibytes(agent))

@@ -6,7 +6,7 @@ import pytest
 from support import homes
 from support.conversation import Conversation, assert_answered, chosen_agents, new_tag, open_conversation, status
 from support.host import start_host
-from support.sleep import is_asleep, terminal_processes
+from support.sleep import is_asleep, kept_awake, terminal_processes
 from support.waiting import wait_for
 
 SOON = {"nanos": 300_000_000}
@@ -40,7 +40,11 @@ def assert_remembers(agent: Conversation, earlier_reply: str) -> str:
 def test_an_agent_wakes_in_its_conversation_also_under_another_host(release: str, home: str) -> None:
     with open_conversation(release, home=home) as agent:
         agent.launch(hibernate_after=SOON)
-        watch, reply = agent.host.watch(), agent.ask("hello").reply.strip()
+        watch = agent.host.watch()
+        # A busy machine may take longer to draw the reply than the agent has before it sleeps.
+        with kept_awake(agent):
+            reply = agent.ask("hello").reply.strip()
+            agent.host.wait_for_screen(agent.terminal_id, reply)
         session = agent.binding().agent_session_id
         wait_until_asleep(agent)
         assert reply in agent.host.screen(agent.terminal_id)

@@ -36,9 +36,12 @@ impl Children {
 
 /// The agent, what started it, and the servers that it talks to by their standard input and output, as for MCP.
 fn own_processes(table: &Table, agent: &Process) -> Vec<Identity> {
-    let is_server = |process: &&Process| {
-        process.parent == agent.id.pid && process::talks_over_pipes(process.id.pid) && !Program::of(process).is_shell()
+    let is_server = |process: &Process| process::talks_over_pipes(process.id.pid) && !Program::of(process).is_shell();
+    let servers = table.all().filter(|process| process.parent == agent.id.pid && is_server(process));
+    // A server may be what runs the agent's tools, and then gives each a process group of its own.
+    let belongs = |process: &Process| {
+        table.get(process.parent).is_some_and(|parent| parent.group == process.group) || is_server(process)
     };
-    let servers = table.families(table.all().filter(is_server).map(|server| server.id.pid), |_| true);
+    let servers = table.families(servers.map(|server| server.id.pid), belongs);
     [agent].into_iter().chain(table.ancestors(agent)).chain(servers).map(|process| process.id).collect()
 }

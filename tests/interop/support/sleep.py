@@ -1,8 +1,10 @@
-"""What the process table shows of an agent that may hibernate."""
+"""An agent that may hibernate: what is left of it, and how it is kept awake."""
 
 import contextlib
+from collections.abc import Iterator
 
 import psutil
+from agenthost.v1 import terminal_service_pb2 as terminal_pb
 
 from support.conversation import Conversation
 
@@ -18,8 +20,19 @@ def terminal_processes(agent: Conversation) -> list[psutil.Process]:
     return found
 
 
+@contextlib.contextmanager
+def kept_awake(agent: Conversation) -> Iterator[None]:
+    """Views its terminal meanwhile."""
+    viewer = agent.host.terminals.StreamOutput(terminal_pb.StreamOutputRequest(terminal_id=agent.terminal_id))
+    try:
+        next(viewer)
+        yield
+    finally:
+        viewer.cancel()
+
+
 def is_asleep(agent: Conversation) -> bool:
-    """Its binding says so, and all that is left in its terminal's session is one stopped process."""
+    """Its binding says so, and all that is left of its terminal is one stopped process."""
     if not agent.binding().hibernated:
         return False
     try:
