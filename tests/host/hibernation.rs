@@ -212,6 +212,7 @@ async fn the_next_host_finishes_whatever_step_a_crash_cut_short() {
     let turn = send(&host, prompt(&terminal, "again")).await;
     let in_the_way = host.write("state/waking", "");
     host.crash().await;
+    first.call::<()>("heed_signals", json!([["SIGTERM"]])).await;
     host.start_again().await;
     until_gone(first.pid).await;
 

@@ -117,6 +117,11 @@ def ignore_signals(names: list[str]) -> None:
         signal.signal(signal.Signals[name], signal.SIG_IGN)
 
 
+def heed_signals(names: list[str]) -> None:
+    for name in names:
+        signal.signal(signal.Signals[name], signal.SIG_DFL)
+
+
 def save_input_on_sigterm(path: str) -> None:
     def save(*_: object) -> None:
         with open(path, "w") as file:

@@ -18,6 +18,8 @@ use crate::keeper::HeldChild;
 use crate::secrets::token_hash;
 
 const GRACE: Duration = Duration::from_secs(2);
+/// A hibernating agent must get to write out its conversation, on a busy machine too.
+const GRACE_TO_HIBERNATE: Duration = Duration::from_secs(15);
 const PATIENCE_AFTER_KILL: Duration = Duration::from_secs(3);
 /// CONT lets a stopped job act on the other two.
 const HANG_UP: &[Signal] = &[Signal::HUP, Signal::TERM, Signal::CONT];
@@ -79,14 +81,14 @@ impl Disposal {
 
     /// Returns when a fresh look finds nothing left. After an error it can be run again.
     pub async fn run(&mut self) -> io::Result<()> {
-        let mut grace_ends = None;
+        let (mut grace_ends, grace) = (None, if self.keeps_root { GRACE_TO_HIBERNATE } else { GRACE });
         loop {
             let left = self.find().await.inspect_err(|_| self.end_root_group())?;
             if left.is_empty() {
                 return Ok(());
             }
             // From the first signals, since a busy machine can take all of the grace to read its table.
-            let kill_at = *grace_ends.get_or_insert_with(|| Instant::now() + GRACE);
+            let kill_at = *grace_ends.get_or_insert_with(|| Instant::now() + grace);
             let give_up_at = kill_at + PATIENCE_AFTER_KILL;
             if Instant::now() >= give_up_at {
                 let pids: Vec<i32> = left.iter().map(|process| process.pid).collect();
