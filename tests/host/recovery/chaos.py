@@ -82,10 +82,12 @@ def main() -> None:
     resource.setrlimit(resource.RLIMIT_FSIZE, (resource.getrlimit(resource.RLIMIT_FSIZE)[1],) * 2)
     key = os.environ["CHAOS_KEY"]
     record("wakes" if IS_RESUMED else "launches", key)
+    alive = os.open(os.path.join(RECORDS, f"alive-{key}"), os.O_CREAT)
     try:
-        fcntl.flock(os.open(os.path.join(RECORDS, f"alive-{key}"), os.O_CREAT), fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(alive, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except BlockingIOError:
         record("twins", key)
+    fcntl.flock(alive, fcntl.LOCK_EX)
     for ending in (signal.SIGHUP, signal.SIGTERM):
         signal.signal(ending, lambda *_: signal.setitimer(signal.ITIMER_REAL, LINGER_SECONDS))
     tty.setraw(0)

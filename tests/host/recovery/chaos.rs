@@ -73,7 +73,7 @@ impl Tally {
 struct Agent {
     key: String,
     hibernates: bool,
-    /// Its prompts that came while its processes were being ended.
+    /// Its prompts that were sent while it had a process, and found it hibernated.
     races: usize,
     /// Of its first run, from each GetOrCreate that returned.
     pids: BTreeSet<i32>,
@@ -198,9 +198,11 @@ impl Batch {
         let binding =
             insist(|| async { self.client.agents().get_or_create(launch.clone()).await }).await.binding.unwrap();
         agent.pids.insert(if agent.hibernates { first_pid(&binding) } else { binding.pid });
-        if agent.hibernates {
-            // Its idle time began with that call, so the prompt comes before, while or after it falls asleep.
-            dice.pause(4 * HIBERNATE_AFTER_MILLIS).await;
+        if agent.hibernates && dice.below(3) == 0 {
+            // Its idle time began with that call, so the prompt comes shortly before or after it falls asleep.
+            dice.pause(2 * HIBERNATE_AFTER_MILLIS).await;
+        } else if agent.hibernates && binding.turns_finished > 0 {
+            self.await_hibernation(&agent.key).await;
         }
         // The second of two waits in the queue.
         for wait in [false, true].into_iter().skip(dice.below(2) as usize) {
@@ -213,9 +215,9 @@ impl Batch {
                 timeout: millis(100),
                 ..Default::default()
             };
+            let was_alive = self.has_process(&agent.key);
             let turn = insist(|| async { self.client.agents().prompt(request.clone()).await }).await.turn.unwrap();
-            let is_ending = binding.pid != 0 && is_alive(binding.pid);
-            agent.races += usize::from(turn.detail.contains("hibernation") && is_ending);
+            agent.races += usize::from(was_alive && !binding.hibernated && turn.detail.contains("hibernation"));
             agent.turns.push((text, turn));
         }
         for _ in 0..if agent.hibernates { 40 } else { 8 } {
@@ -226,6 +228,21 @@ impl Batch {
             *turn = self.wait_for(turn, 50).await;
         }
         false
+    }
+
+    /// Returns as soon as its binding says so, while its process is still ending. A fault may keep it awake.
+    async fn await_hibernation(&self, key: &str) {
+        for _ in 0..100 {
+            if self.bindings().await.iter().any(|binding| binding.reuse_key == key && binding.hibernated) {
+                return;
+            }
+            sleep(Duration::from_millis(5)).await;
+        }
+    }
+
+    /// Each run of an agent holds this lock. A shared one, held for a moment here, does not pass for a twin's.
+    fn has_process(&self, key: &str) -> bool {
+        fs::File::open(self.folder.join(format!("alive-{key}"))).unwrap().try_lock_shared().is_err()
     }
 
     async fn wait_for(&self, turn: &Turn, longest_millis: u64) -> Turn {
@@ -318,12 +335,10 @@ impl Batch {
             (binding.state(), binding.turns_finished as usize) == (AgentState::Idle, taken)
         };
         let hibernates = |binding: &Binding| agents.iter().any(|it| it.hibernates && it.key == binding.reuse_key);
-        let has_process =
-            |key: &str| fs::File::open(self.folder.join(format!("alive-{key}"))).unwrap().try_lock().is_err();
         // An agent with no turn has nothing to resume.
         let is_at_rest = |binding: &Binding| {
             if hibernates(binding) && binding.turns_finished > 0 {
-                binding.hibernated && binding.pid == 0 && !has_process(&binding.reuse_key)
+                binding.hibernated && binding.pid == 0 && !self.has_process(&binding.reuse_key)
             } else {
                 !binding.hibernated && is_alive(binding.pid)
             }
