@@ -31,7 +31,7 @@ def assert_remembers(agent: Conversation, earlier_reply: str) -> str:
     turn = agent.ask(tag)
     assert_answered(agent, turn, tag)
     [request] = agent.requests_with(tag)
-    assert earlier_reply in request["last"]
+    assert earlier_reply in request["earlier_replies"]
     return request["reply"]["text"]
 
 
