@@ -32,7 +32,9 @@ pub async fn history() -> Result<()> {
     row("Start to a first page of turns, at 1,000,000 turns", many, Some(("at 1,000", few.into())), FLAT);
 
     let of_workspace = ListTurnsRequest { workspace_id: "workspace-3".into(), ..Default::default() };
-    for (what, request) in [("ListTurns of 100", ListTurnsRequest::default()), ("The same of one workspace", of_workspace)] {
+    for (what, request) in
+        [("ListTurns of 100", ListTurnsRequest::default()), ("The same of one workspace", of_workspace)]
+    {
         let mut pages = [Vec::new(), Vec::new()];
         for _ in 0..ROUNDS {
             for (host, samples) in hosts.iter().zip(&mut pages) {
@@ -73,7 +75,8 @@ async fn with_turns(count: i64) -> Result<Host> {
     for event in [turn_event(0), turn_event(1)] {
         host.report(WORKSPACE, "t", event, 0).await?;
     }
-    let is_stored = async || Ok(!host.client.agents().sum_usage(SumUsageRequest::default()).await?.into_inner().sums.is_empty());
+    let is_stored =
+        async || Ok(!host.client.agents().sum_usage(SumUsageRequest::default()).await?.into_inner().sums.is_empty());
     until("the turn to be stored", is_stored).await?;
     let first = host.client.agents().list_turns(ListTurnsRequest::default()).await?.into_inner().turns.remove(0);
     host.crash()?;

@@ -66,7 +66,10 @@ pub async fn hook() -> Result<()> {
 pub fn start_hook(host: &Host, event: &str, round: usize) -> Result<(Duration, Instant, Child)> {
     let mut command = Command::new(if event.is_empty() { "/bin/true".into() } else { binary() });
     command.args(["hook", "--agent", "claude"]).env_clear().stdin(Stdio::piped());
-    command.env("AGENTHOST_SOCKET", host.socket()).env("AGENTHOST_TERMINAL_ID", "t").env("AGENTHOST_WORKSPACE_ID", WORKSPACE);
+    command
+        .env("AGENTHOST_SOCKET", host.socket())
+        .env("AGENTHOST_TERMINAL_ID", "t")
+        .env("AGENTHOST_WORKSPACE_ID", WORKSPACE);
     let payload = payload(event, round);
 
     let (cpu, started) = (cpu_of_children(), Instant::now());

@@ -18,6 +18,8 @@ use crate::keeper::HeldChild;
 use crate::secrets::token_hash;
 
 const GRACE: Duration = Duration::from_secs(2);
+/// A hibernating agent must get to write out its conversation, on a busy machine too.
+const GRACE_TO_HIBERNATE: Duration = Duration::from_secs(15);
 const PATIENCE_AFTER_KILL: Duration = Duration::from_secs(3);
 /// CONT lets a stopped job act on the other two.
 const HANG_UP: &[Signal] = &[Signal::HUP, Signal::TERM, Signal::CONT];
@@ -58,6 +60,7 @@ pub struct Disposal {
     spare: Arc<[ProgramPattern]>,
     /// Found in an earlier round. They may have lost their line to the root since.
     known: HashSet<Identity>,
+    keeps_root: bool,
 }
 
 impl Disposal {
@@ -68,19 +71,24 @@ impl Disposal {
             Some(Label::Terminal(spec)) => (spec.launch.as_ref().map(launch_mark), HANG_UP),
             _ => (Some((PROCESS_VAR, token_hash(child.name()))), TERMINATE),
         };
-        Self { root: child.id(), was_held: child.output.is_some(), mark, ask_to_end, spare, known: HashSet::new() }
+        let (root, was_held) = (child.id(), child.output.is_some());
+        Self { root, was_held, mark, ask_to_end, spare, known: HashSet::new(), keeps_root: false }
+    }
+
+    pub fn keeping_root(self) -> Self {
+        Self { keeps_root: true, ..self }
     }
 
     /// Returns when a fresh look finds nothing left. After an error it can be run again.
     pub async fn run(&mut self) -> io::Result<()> {
-        let mut grace_ends = None;
+        let (mut grace_ends, grace) = (None, if self.keeps_root { GRACE_TO_HIBERNATE } else { GRACE });
         loop {
             let left = self.find().await.inspect_err(|_| self.end_root_group())?;
             if left.is_empty() {
                 return Ok(());
             }
             // From the first signals, since a busy machine can take all of the grace to read its table.
-            let kill_at = *grace_ends.get_or_insert_with(|| Instant::now() + GRACE);
+            let kill_at = *grace_ends.get_or_insert_with(|| Instant::now() + grace);
             let give_up_at = kill_at + PATIENCE_AFTER_KILL;
             if Instant::now() >= give_up_at {
                 let pids: Vec<i32> = left.iter().map(|process| process.pid).collect();
@@ -107,7 +115,7 @@ impl Disposal {
         Ok(slow::blocking(move || this.members(&table)).await)
     }
 
-    fn members(&self, table: &Table) -> Vec<Identity> {
+    pub fn members(&self, table: &Table) -> Vec<Identity> {
         let is_host = |process: &Process| process.id.pid == std::process::id() as i32;
         let owns_session = self.owns_pid(table.get(self.root.pid));
         let in_session = |process: &Process| owns_session && process.session == self.root.pid;
@@ -122,7 +130,8 @@ impl Disposal {
         let detached = self.token_carriers(table).into_iter().filter(|pid| !serves_others(pid));
         let seeds = table.all().filter(is_ours).map(|process| process.id.pid).chain(detached);
         let family = table.families(seeds, |process| !is_spared(process) && !is_host(process));
-        family.into_iter().filter(|process| !process.zombie).map(|process| process.id).collect()
+        let stays = |process: &Process| self.keeps_root && process.id == self.root;
+        family.into_iter().filter(|process| !process.zombie && !stays(process)).map(|process| process.id).collect()
     }
 
     /// `holder` is the process that has the root's pid now.
@@ -146,7 +155,7 @@ impl Disposal {
 
     /// Needs no table and no descriptor, and so frees some. The unreaped root keeps its group id from being reused.
     fn end_root_group(&self) {
-        if self.owns_pid(process::inspect(self.root.pid).ok().flatten().as_ref()) {
+        if !self.keeps_root && self.owns_pid(process::inspect(self.root.pid).ok().flatten().as_ref()) {
             process::kill_group(self.root.pid);
         }
     }

@@ -7,6 +7,7 @@ mod effects;
 mod explain;
 mod files;
 mod first_argument;
+mod hibernation;
 mod history;
 mod launch_plan;
 mod launches;
