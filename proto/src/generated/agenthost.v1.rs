@@ -584,7 +584,7 @@ pub struct Question {
     /// The terminal of the agent.
     #[prost(string, tag = "2")]
     pub terminal_id: ::prost::alloc::string::String,
-    /// The turn that it holds up. Empty if no caller prompted that turn.
+    /// The turn that it holds up, whoever began that. Empty between turns.
     #[prost(string, tag = "3")]
     pub turn_id: ::prost::alloc::string::String,
     /// What is asked.
