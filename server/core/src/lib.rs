@@ -5,12 +5,12 @@
 
 mod bindings;
 mod error;
-mod history;
 mod ids;
 mod limits;
 mod policy;
 mod process;
 mod questions;
+mod remarks;
 mod routing;
 mod screen;
 mod spec;
@@ -21,6 +21,6 @@ mod tracked;
 mod turns;
 
 pub use self::{
-    bindings::*, error::*, history::*, ids::*, limits::*, policy::*, process::*, questions::*, routing::*, screen::*,
+    bindings::*, error::*, ids::*, limits::*, policy::*, process::*, questions::*, remarks::*, routing::*, screen::*,
     spec::*, state::*, text::*, time::*, tracked::*, turns::*,
 };

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::{Asked, EventType, QuestionStep, RemovalReason, Sleep, Source, TurnStatus, Verdict};
-use crate::history::Remark;
 use crate::ids::{AgentId, ConversationId, DefinitionId, TokenHash};
 use crate::process::ProcessId;
 use crate::questions::Content;
+use crate::remarks::Remark;
 use crate::spec::LaunchIdentity;
 
 #[derive(Debug, Clone)]

@@ -3,9 +3,8 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::State;
+use super::{Origin, State};
 use crate::bindings::{Binding, Bound, Evidence, QuestionStep, Source, TurnEnd, TurnStatus};
-use crate::history::Origin;
 use crate::ids::TerminalId;
 use crate::turns::{Active, KeysSeen, Lane, Ledger, Leftover, Obstacle, Phase, TranscriptMark};
 

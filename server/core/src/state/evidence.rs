@@ -3,12 +3,11 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use super::{Effect, Life, Reading, State};
+use super::{Effect, Life, Origin, Reading, State};
 use crate::bindings::{
     AgentEffect, Binding, Evidence, Finding, Hook, QuestionStep, RemovalReason, Route, Sender, Signal, Source, Verdict,
 };
 use crate::error::{Error, Result};
-use crate::history::Origin;
 use crate::ids::{TerminalId, WorkspaceId};
 use crate::process::ProcessId;
 use crate::spec::TerminalSpec;

@@ -2,10 +2,10 @@
 
 use std::time::SystemTime;
 
-use super::{Effect, State};
+use super::{Effect, Happening, Origin, State, TurnEvent};
 use crate::bindings::{AgentEffect, Applied, Hook, TurnEnd, TurnStatus, Verdict};
-use crate::history::{Happening, Origin, Remark, TurnEvent};
 use crate::ids::{TerminalId, TurnId, WorkspaceId};
+use crate::remarks::Remark;
 use crate::text::clip;
 use crate::turns::{Progress, Prompt, Stage, Turn};
 

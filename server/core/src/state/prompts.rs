@@ -3,10 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::State;
+use super::{State, TurnEvent};
 use crate::bindings::TurnStatus;
 use crate::error::{Error, Reason, Result};
-use crate::history::TurnEvent;
 use crate::ids::{ConversationId, RequestId, TerminalId, TurnId, WorkspaceId};
 use crate::turns::{Obstacle, Pending, Phase, Progress, Prompt, Stage, Turn, TurnFacts, UNCONFIRMED};
 
