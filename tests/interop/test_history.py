@@ -138,13 +138,14 @@ def test_a_typed_turn_is_on_record_with_its_reply_and_tokens(agent: Conversation
     agent.host.wait_for_screen(agent.terminal_id, tag)
     # Some agents take an Enter that comes sooner for a part of the paste.
     time.sleep(PAUSE_BEFORE_ENTER)
+    entered_at = time.time()
     agent.host.write(agent.terminal_id, "\r")
     wait_for(lambda: listed(agent)[0].turn_id != before.turn_id, "the typed turn")
     turn = agent.wait(listed(agent)[0])
     [request] = agent.requests_with(tag)
     assert (status(turn), turn.origin) == ("COMPLETED", history_pb.TURN_ORIGIN_TYPED)
     assert (turn.prompt.strip(), turn.reply) == (tag, request["reply"]["text"])
-    assert_usage_is_the_models(agent, turn, 1)
+    assert_usage_is_the_models(agent, turn, 1, since=entered_at)
 
 
 def test_text_comes_during_a_reply_where_the_agent_streams_and_an_interrupt_is_recorded(agent: Conversation) -> None:

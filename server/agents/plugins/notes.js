@@ -18,12 +18,17 @@ class Notes {
   }
 
   add(type, id, fields) {
-    this.#waiting.push({ type, id, ...fields });
+    this.#waiting.splice(/^(text|piece)$/.test(type) ? this.#endOfText() : Infinity, 0, { type, id, ...fields });
     this.#timer ??= setTimeout(this.#tell, NOTE_PAUSE_MS).unref();
   }
 
+  /** OpenCode can tell of a call a moment before the text above it. */
+  #endOfText() {
+    return this.#waiting.findLastIndex((note) => note.type !== "tool_started") + 1;
+  }
+
   piece(id, text) {
-    const last = this.#waiting.at(-1);
+    const last = this.#waiting[this.#endOfText() - 1];
     if (last?.type === "piece" && last.id === id) return void (last.text += text);
     const index = this.#pieces.get(id) ?? 0;
     this.#pieces.set(id, index + 1);

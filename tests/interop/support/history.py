@@ -69,9 +69,10 @@ def approve_all(agent: Conversation, turn: agent_pb.Turn) -> agent_pb.Turn:
     return turn
 
 
-def assert_usage_is_the_models(agent: Conversation, turn: agent_pb.Turn, least_requests: int) -> None:
+def assert_usage_is_the_models(agent: Conversation, turn: agent_pb.Turn, least_requests: int, since: float = 0) -> None:
     """Requests with no tools, as for a title, are in no agent's account of a turn."""
     began, ended = (stamp.ToNanoseconds() / 1e9 for stamp in (turn.created_at, turn.ended_at))
+    began = since or began
     requests = [
         request["reply"]
         for request in agent.model.requests()
