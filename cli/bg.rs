@@ -113,6 +113,7 @@ async fn start(Start { notify, watch, mut place, command }: Start, globals: &Glo
         env,
         notify_on_complete: notify,
         watch_patterns: watch,
+        ..Default::default()
     };
     let is_unheard = (notify || !request.watch_patterns.is_empty())
         && request.origin_ui_session_id.is_empty()

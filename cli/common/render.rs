@@ -107,7 +107,7 @@ pub fn age(time: Option<Timestamp>) -> String {
 /// In the reader's time zone, as `2026-01-31 14:05:09`.
 pub fn local_time(time: Option<Timestamp>) -> String {
     let time = time.and_then(|time| jiff::Timestamp::from_second(time.seconds).ok());
-    time.map(|time| time.to_zoned(TimeZone::system()).strftime("%F %T").to_string()).unwrap_or_default()
+    time.map(|time| time.to_zoned_datetime(TimeZone::system()).strftime("%F %T").to_string()).unwrap_or_default()
 }
 
 /// As `1,234,567`.

@@ -14,6 +14,7 @@ use serde::Deserialize;
 use crate::catalog::{AgentSpec, BadEntry, Catalog, Definition};
 use crate::children::DisposalConfig;
 use crate::history::HistoryConfig;
+use crate::notify;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -28,6 +29,8 @@ struct File<A> {
     disposal: DisposalConfig,
     #[serde(default)]
     history: HistoryConfig,
+    #[serde(default)]
+    notify: Vec<notify::Rule>,
     #[serde(default, with = "humantime_serde")]
     hibernate_after: Option<Duration>,
 }
@@ -38,6 +41,7 @@ pub struct Config {
     pub limits: Limits,
     pub disposal: DisposalConfig,
     pub history: HistoryConfig,
+    pub notify: Vec<notify::Rule>,
     /// For the launches that do not say.
     pub hibernate_after: Option<Duration>,
     /// The `[agents.*]` tables as they were written.
@@ -81,6 +85,7 @@ impl Config {
             limits: file.limits,
             disposal: file.disposal,
             history: file.history,
+            notify: file.notify,
             hibernate_after: file.hibernate_after,
             agent_tables: file.agents,
             definitions: file.definitions,

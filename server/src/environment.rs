@@ -90,6 +90,10 @@ impl Environment {
         self.0.extend(value.map(|value| (name.into(), value.to_string().into())));
     }
 
+    pub fn remove(&mut self, names: &[&str]) {
+        self.0.retain(|name, _| !names.iter().any(|unwanted| name == unwanted));
+    }
+
     pub fn home(&self) -> PathBuf {
         self.get("HOME").map(PathBuf::from).or_else(std::env::home_dir).unwrap_or_else(|| "/".into())
     }

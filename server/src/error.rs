@@ -46,7 +46,7 @@ impl From<Error> for Status {
     fn from(error: Error) -> Self {
         use Reason::*;
         let code = match error.reason {
-            InvalidArgument | UnknownAgent | BadDefinition | BadCwd => Code::InvalidArgument,
+            InvalidArgument | UnknownAgent | BadDefinition | BadCwd | BadWorktree => Code::InvalidArgument,
             TerminalNotFound | TurnNotFound | UiSessionNotFound | ProcessNotFound => Code::NotFound,
             LaunchTimeout | WaitTimeout | FolderStuck | KeeperStuck => Code::DeadlineExceeded,
             AgentNotInstalled | NeedsTrust | NeedsLogin | NeedsHooks | NeedsSetup => Code::FailedPrecondition,
@@ -56,7 +56,7 @@ impl From<Error> for Status {
             SpawnFailed | RestartRefused | DashboardNotBuilt | DashboardUnavailable | HistoryUnavailable => {
                 Code::FailedPrecondition
             }
-            TerminalExists | RequestIdReused => Code::AlreadyExists,
+            TerminalExists | NameInUse | RequestIdReused => Code::AlreadyExists,
             LaunchAborted => Code::Aborted,
             LimitReached | OutOfResources => Code::ResourceExhausted,
             DisposalIncomplete => Code::Internal,

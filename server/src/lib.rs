@@ -22,6 +22,8 @@ mod keeper;
 mod liveness;
 mod machines;
 mod metrics;
+mod notify;
+mod programs;
 mod quota;
 mod rpc;
 mod secrets;
@@ -34,6 +36,7 @@ mod terminal;
 mod time;
 mod upkeep;
 mod wire;
+mod worktrees;
 
 #[doc(hidden)]
 pub use self::catalog::{Setting, SettingEffect};

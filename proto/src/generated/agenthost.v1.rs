@@ -68,6 +68,21 @@ pub struct Binding {
     /// prompt, a key or a viewer resumes its conversation.
     #[prost(bool, tag = "21")]
     pub hibernated: bool,
+    /// The name that its launch gave it. No other in its workspace has it.
+    #[prost(string, tag = "22")]
+    pub name: ::prost::alloc::string::String,
+    /// Its terminal closes with this one. Empty when it is nobody's delegate.
+    #[prost(string, tag = "23")]
+    pub parent_terminal_id: ::prost::alloc::string::String,
+    /// The branch of its git worktree, if it was launched in one.
+    #[prost(string, tag = "24")]
+    pub branch: ::prost::alloc::string::String,
+    /// That worktree's folder.
+    #[prost(string, tag = "25")]
+    pub worktree: ::prost::alloc::string::String,
+    /// The model that its launch asked for. Empty when the agent chose.
+    #[prost(string, tag = "26")]
+    pub model: ::prost::alloc::string::String,
 }
 impl ::prost::Name for Binding {
     const NAME: &'static str = "Binding";
@@ -1007,6 +1022,28 @@ pub struct GetOrCreateRequest {
     /// file's `hibernate_after`, if it has one. It cannot go with `keep_shell`.
     #[prost(message, optional, tag = "17")]
     pub hibernate_after: ::core::option::Option<::prost_types::Duration>,
+    /// Reuse the workspace's agent of this name, or launch one and name it so.
+    /// Up to 64 letters, digits, ".", "\_" and "-", and no agent's id. Unset: reuse
+    /// only an agent without a name.
+    #[prost(string, tag = "18")]
+    pub name: ::prost::alloc::string::String,
+    /// The model to launch with, as the agent spells it. Unset: the agent's choice.
+    #[prost(string, tag = "19")]
+    pub model: ::prost::alloc::string::String,
+    /// A branch. Reuse the agent that has it, or launch one in a git worktree of
+    /// that branch, in the repository of `cwd`. A new branch starts at HEAD. The
+    /// worktree goes with the terminal, unless it holds work. Unset: reuse only
+    /// an agent without one, or the one that `name` names.
+    #[prost(string, tag = "20")]
+    pub worktree: ::prost::alloc::string::String,
+    /// Close the launched terminal this long after its launch, whatever the agent
+    /// is doing. Unset: never.
+    #[prost(message, optional, tag = "21")]
+    pub close_after: ::core::option::Option<::prost_types::Duration>,
+    /// An open terminal. Reuse only one of its delegates, or launch one that closes
+    /// with it. Unset: reuse only an agent with no parent, or the one that `name` names.
+    #[prost(string, tag = "22")]
+    pub parent_terminal_id: ::prost::alloc::string::String,
 }
 impl ::prost::Name for GetOrCreateRequest {
     const NAME: &'static str = "GetOrCreateRequest";
@@ -1027,7 +1064,8 @@ pub struct GetOrCreateResponse {
     #[prost(bool, tag = "2")]
     pub created: bool,
     /// The request's fields that had no effect, because the agent had been
-    /// launched otherwise: "initial_command", "policy".
+    /// launched otherwise: "initial_command", "policy", "hibernate_after", "model"
+    /// and "close_after".
     #[prost(string, repeated, tag = "3")]
     pub ignored: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
 }
@@ -1849,6 +1887,18 @@ pub struct Turn {
     /// `prompt`, `files_changed` or `denied` was cut, to fit a limit or a response.
     #[prost(bool, tag = "21")]
     pub truncated: bool,
+    /// The agent's name, if it has one.
+    #[prost(string, tag = "22")]
+    pub name: ::prost::alloc::string::String,
+    /// The branch of the agent's worktree, if it was launched in one.
+    #[prost(string, tag = "23")]
+    pub branch: ::prost::alloc::string::String,
+    /// That worktree's folder. FindTurn tells whether it is still there.
+    #[prost(string, tag = "24")]
+    pub worktree: ::prost::alloc::string::String,
+    /// It ended because the launch's `close_after` passed.
+    #[prost(bool, tag = "25")]
+    pub timed_out: bool,
 }
 impl ::prost::Name for Turn {
     const NAME: &'static str = "Turn";
@@ -1893,6 +1943,14 @@ pub struct PromptRequest {
     /// Answers this turn's questions, in place of the launch's. Unset: the launch's.
     #[prost(message, optional, tag = "10")]
     pub policy: ::core::option::Option<Policy>,
+    /// Deliver it no earlier. Later prompts pass it meanwhile, and `queue_timeout`
+    /// counts from then. Unset: at once.
+    #[prost(message, optional, tag = "11")]
+    pub not_before: ::core::option::Option<::prost_types::Timestamp>,
+    /// When a usage limit stops the turn, queue it again until the limit resets, and
+    /// then tell the agent to go on. Later prompts wait. It is tried up to 10 times.
+    #[prost(bool, tag = "12")]
+    pub retry_on_limit: bool,
 }
 impl ::prost::Name for PromptRequest {
     const NAME: &'static str = "PromptRequest";
@@ -1955,6 +2013,47 @@ impl ::prost::Name for WaitForTurnResponse {
     }
     fn type_url() -> ::prost::alloc::string::String {
         "/agenthost.v1.WaitForTurnResponse".into()
+    }
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct FindTurnRequest {
+    /// Required.
+    #[prost(string, tag = "1")]
+    pub workspace_id: ::prost::alloc::string::String,
+    /// Required.
+    #[prost(string, tag = "2")]
+    pub request_id: ::prost::alloc::string::String,
+    /// Fail with ALREADY_EXISTS if the request had another text. Unset: any text.
+    #[prost(string, tag = "3")]
+    pub text: ::prost::alloc::string::String,
+}
+impl ::prost::Name for FindTurnRequest {
+    const NAME: &'static str = "FindTurnRequest";
+    const PACKAGE: &'static str = "agenthost.v1";
+    fn full_name() -> ::prost::alloc::string::String {
+        "agenthost.v1.FindTurnRequest".into()
+    }
+    fn type_url() -> ::prost::alloc::string::String {
+        "/agenthost.v1.FindTurnRequest".into()
+    }
+}
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct FindTurnResponse {
+    /// As it stands. Absent when the host knows no such request.
+    #[prost(message, optional, tag = "1")]
+    pub turn: ::core::option::Option<Turn>,
+    /// The folder in the turn's `worktree` exists.
+    #[prost(bool, tag = "2")]
+    pub has_worktree: bool,
+}
+impl ::prost::Name for FindTurnResponse {
+    const NAME: &'static str = "FindTurnResponse";
+    const PACKAGE: &'static str = "agenthost.v1";
+    fn full_name() -> ::prost::alloc::string::String {
+        "agenthost.v1.FindTurnResponse".into()
+    }
+    fn type_url() -> ::prost::alloc::string::String {
+        "/agenthost.v1.FindTurnResponse".into()
     }
 }
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -2926,6 +3025,31 @@ pub mod agent_service_client {
                 .insert(GrpcMethod::new("agenthost.v1.AgentService", "WaitForTurn"));
             self.inner.unary(req, path, codec).await
         }
+        /// Finds the turn that a Prompt with this `request_id` began. It starts nothing.
+        pub async fn find_turn(
+            &mut self,
+            request: impl tonic::IntoRequest<super::FindTurnRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::FindTurnResponse>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/agenthost.v1.AgentService/FindTurn",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("agenthost.v1.AgentService", "FindTurn"));
+            self.inner.unary(req, path, codec).await
+        }
         /// Waits until a terminal's agent is in one of the given states.
         pub async fn wait_for_state(
             &mut self,
@@ -3333,6 +3457,14 @@ pub mod agent_service_server {
             request: tonic::Request<super::WaitForTurnRequest>,
         ) -> std::result::Result<
             tonic::Response<super::WaitForTurnResponse>,
+            tonic::Status,
+        >;
+        /// Finds the turn that a Prompt with this `request_id` began. It starts nothing.
+        async fn find_turn(
+            &self,
+            request: tonic::Request<super::FindTurnRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::FindTurnResponse>,
             tonic::Status,
         >;
         /// Waits until a terminal's agent is in one of the given states.
@@ -4165,6 +4297,51 @@ pub mod agent_service_server {
                     let inner = self.inner.clone();
                     let fut = async move {
                         let method = WaitForTurnSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/agenthost.v1.AgentService/FindTurn" => {
+                    #[allow(non_camel_case_types)]
+                    struct FindTurnSvc<T: AgentService>(pub Arc<T>);
+                    impl<
+                        T: AgentService,
+                    > tonic::server::UnaryService<super::FindTurnRequest>
+                    for FindTurnSvc<T> {
+                        type Response = super::FindTurnResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::FindTurnRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as AgentService>::find_turn(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = FindTurnSvc(inner);
                         let codec = tonic_prost::ProstCodec::default();
                         let mut grpc = tonic::server::Grpc::new(codec)
                             .apply_compression_config(
@@ -5582,6 +5759,14 @@ pub struct StartProcessRequest {
     /// Up to 32 regular expressions of up to 1,024 bytes, each tried on every line.
     #[prost(string, repeated, tag = "8")]
     pub watch_patterns: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    /// Makes a retry safe: a repeat returns the first process, for as long as
+    /// ListProcesses has it. Scoped to the workspace. Unset: every call starts one.
+    #[prost(string, tag = "9")]
+    pub request_id: ::prost::alloc::string::String,
+    /// A hosted terminal with an agent. When the process ends, that agent gets a
+    /// prompt that says so. Another agent in the same terminal gets nothing.
+    #[prost(string, tag = "10")]
+    pub wake_terminal_id: ::prost::alloc::string::String,
 }
 impl ::prost::Name for StartProcessRequest {
     const NAME: &'static str = "StartProcessRequest";
@@ -6935,7 +7120,7 @@ pub mod terminal_service_client {
                 );
             self.inner.unary(req, path, codec).await
         }
-        /// Types into a terminal.
+        /// Types into a terminal. For a hibernated agent it waits until that has woken.
         pub async fn write_terminal(
             &mut self,
             request: impl tonic::IntoRequest<super::WriteTerminalRequest>,
@@ -7119,7 +7304,7 @@ pub mod terminal_service_server {
             tonic::Response<super::DisposeTerminalResponse>,
             tonic::Status,
         >;
-        /// Types into a terminal.
+        /// Types into a terminal. For a hibernated agent it waits until that has woken.
         async fn write_terminal(
             &self,
             request: tonic::Request<super::WriteTerminalRequest>,

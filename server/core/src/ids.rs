@@ -50,6 +50,10 @@ id!(WorkspaceId, "workspace_id", 1024, no_nul);
 id!(TerminalId, "terminal_id", 256, no_nul);
 id!(AgentId, "agent_id", 64, plain_name);
 id! {
+    /// What a caller calls one live agent.
+    AgentName, "name", 64, plain_name
+}
+id! {
     /// An agent's own id for a conversation. The API calls it the agent's session id.
     ConversationId, "agent_session_id", 256, no_nul
 }

@@ -36,6 +36,10 @@ pub struct Limits {
     pub kept_reply_bytes: usize,
     /// In flight, on the whole host.
     pub launches: usize,
+    /// How long a line of delegates may be, each launched by the one before.
+    pub delegate_depth: usize,
+    /// Under one terminal, at every depth together.
+    pub delegates: usize,
     pub watchers: usize,
     /// Open views of terminals' output.
     pub viewers: usize,
@@ -84,6 +88,8 @@ impl Default for Limits {
             kept_turns: 100_000,
             kept_reply_bytes: 128 << 20,
             launches: 1000,
+            delegate_depth: 3,
+            delegates: 16,
             watchers: 10_000,
             viewers: 10_000,
             connections: 10_000,

@@ -27,6 +27,10 @@ impl TerminalSpec {
     pub fn is_external(&self) -> bool {
         !self.id.is_host_made()
     }
+
+    pub fn brief(&self) -> &Brief {
+        Brief::of(self.launch.as_ref().and_then(|launch| launch.brief.as_ref()))
+    }
 }
 
 /// What a launch must meet, and may do, on its way to being ready.
@@ -42,6 +46,44 @@ pub struct LaunchSpec {
     pub in_default_home: bool,
     pub hooks_installed: bool,
     pub policy: Option<Arc<Policy>>,
+    pub brief: Option<Arc<Brief>>,
+}
+
+/// What sets a launch apart from a plain one. Most have none of it.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Brief {
+    pub name: Option<AgentName>,
+    pub model: Option<String>,
+    pub worktree: Option<Worktree>,
+    pub close_after: Option<Duration>,
+    /// The terminal closes with this one.
+    pub parent: Option<TerminalId>,
+}
+
+impl Brief {
+    pub fn of(brief: Option<&Arc<Self>>) -> &Self {
+        static PLAIN: Brief = Brief { name: None, model: None, worktree: None, close_after: None, parent: None };
+        brief.map_or(&PLAIN, |brief| brief)
+    }
+
+    pub fn unless_plain(self) -> Option<Arc<Self>> {
+        (self != Self::default()).then(|| self.into())
+    }
+}
+
+/// The git worktree that a launch runs in.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Worktree {
+    pub branch: String,
+    pub path: String,
+    /// The folder of the repository's first worktree.
+    pub repository: String,
+    /// The commit that the launch found.
+    pub base: String,
+    /// The launch makes the worktree, and so may remove it. One that was there is left as it is.
+    pub is_new: bool,
+    /// The same for the branch.
+    pub has_new_branch: bool,
 }
 
 /// Who the launched agent is, which its own hooks cannot tell.
@@ -63,6 +105,16 @@ pub struct ProcessSpec {
     pub notify: bool,
     pub patterns: Vec<String>,
     pub started_at: SystemTime,
+    pub request: Option<RequestId>,
+    pub wakes: Option<Requester>,
+}
+
+/// The agent that is told when a process ends.
+#[derive(Debug, Clone)]
+pub struct Requester {
+    pub terminal: TerminalId,
+    /// Tells it from any later agent in that terminal.
+    pub mark: String,
 }
 
 impl ProcessSpec {

@@ -26,6 +26,8 @@ pub struct AgentSpec {
     pub command: String,
     /// Appended to the command to resume the conversation whose id is `$1`.
     pub resume: Option<String>,
+    /// Appended to the command to choose the model `{model}`.
+    pub model: Option<String>,
     #[serde(with = "humantime_serde")]
     pub launch_timeout: Option<Duration>,
     pub tested_version: String,

@@ -16,7 +16,7 @@ pub fn parse_time(text: &str) -> Option<SystemTime> {
         Timestamp::from_millisecond(millis as i64).ok()
     };
     let time = text.parse().ok().map_or_else(|| text.parse().ok(), from_number)?;
-    (time > Timestamp::UNIX_EPOCH).then(|| time.into())
+    time.try_into().ok().filter(|_| time > Timestamp::UNIX_EPOCH)
 }
 
 /// Such as `34.5s`, `1m 30s` or `2 hours`.
@@ -27,7 +27,7 @@ pub fn parse_span(text: &str) -> Option<Duration> {
 /// The next time after `now` that the clock shows `3pm` or `3:45 PM`, on a `date` such as `Dec 31` if one is given.
 pub fn parse_clock(clock: &str, date: Option<&str>, zone: Option<&str>, now: SystemTime) -> Option<SystemTime> {
     let zone = zone.map_or_else(|| Some(TimeZone::system()), |name| TimeZone::get(name).ok())?;
-    let (now, clock) = (Timestamp::try_from(now).ok()?.to_zoned(zone), clock.replace(' ', ""));
+    let (now, clock) = (Timestamp::try_from(now).ok()?.to_zoned_datetime(zone), clock.replace(' ', ""));
     let time = ["%I:%M%p", "%I%p"].iter().find_map(|format| strtime::parse(format, &clock).ok()?.to_time().ok())?;
     let (day, period) = match date {
         Some(date) => (strtime::parse("%Y %b %d", format!("{} {date}", now.year())).ok()?.to_date().ok()?, 1.year()),
@@ -36,7 +36,7 @@ pub fn parse_clock(clock: &str, date: Option<&str>, zone: Option<&str>, now: Sys
     let then = now.with().date(day).time(time).build().ok()?;
     // Seconds are left out, so a time just past is this very minute.
     let is_past = then.checked_add(1.minute()).ok()? < now;
-    Some(if is_past { then.checked_add(period).ok()? } else { then }.timestamp().into())
+    if is_past { then.checked_add(period).ok()? } else { then }.timestamp().try_into().ok()
 }
 
 #[cfg(test)]

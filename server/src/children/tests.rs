@@ -41,7 +41,8 @@ async fn a_child_that_starts_after_its_caller_gave_up_is_ended_and_released() {
     let (id, (command, workspace, cwd, address, notify, patterns)) =
         (BackgroundId::from_random(crate::secrets::random()), Default::default());
     let (name, started_at) = (id.to_string(), SystemTime::now());
-    let spec = ProcessSpec { id, command, workspace, cwd, address, notify, patterns, started_at };
+    let spec =
+        ProcessSpec { id, command, workspace, cwd, address, notify, patterns, started_at, request: None, wakes: None };
     let (label, (tape_bytes, words, cwd, env, pty)) = (write_label(&Label::Process(spec.into())), Default::default());
 
     let refused = children.spawn(Spawn { name, label, tape_bytes, words, cwd, env, pty }, Some(Duration::ZERO)).await;

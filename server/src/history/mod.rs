@@ -21,7 +21,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, SystemTime};
 
-use agenthost_core::{Decision, Happening, OpenQuestion, TerminalId, TurnEvent, TurnId, clip, visible};
+use agenthost_core::{Decision, FailureVerdict, Happening, OpenQuestion, TerminalId, TurnEvent, TurnId, clip, visible};
 use agenthost_proto::v1 as pb;
 use agenthost_sys::vital;
 use hashlink::LinkedHashMap;
@@ -148,6 +148,18 @@ impl History {
             rule: rule.unwrap_or_default().into(),
         };
         Answering(Some((sender, answered)))
+    }
+
+    /// Tells whether the failure that has just stopped an open turn is a usage limit.
+    pub async fn judge_failure(&self, id: &TurnId, words: String) -> FailureVerdict {
+        let (sender, verdict) = oneshot::channel();
+        self.slot(id).inspect(|slot| slot.send(Message::Judge(SystemTime::now(), words, sender)));
+        match verdict.await {
+            Ok(failure) if failure.kind() == pb::FailureKind::RateLimit => {
+                FailureVerdict::Limit(failure.retry_at.and_then(|at| at.try_into().ok()))
+            }
+            _ => FailureVerdict::Other,
+        }
     }
 
     fn slot(&self, id: &TurnId) -> Option<Arc<Slot>> {

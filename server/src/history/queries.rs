@@ -145,8 +145,10 @@ impl History {
             let Some(last) = turns.last() else { break };
             before = (last.created, last.row);
             for turn in turns {
-                let day =
-                    Timestamp::from_nanosecond(turn.created.into()).unwrap_or_default().to_zoned(zone.clone()).date();
+                let day = Timestamp::from_nanosecond(turn.created.into())
+                    .unwrap_or_default()
+                    .to_zoned_datetime(zone.clone())
+                    .date();
                 let sum = sums.entry((Reverse(day), turn.agent, turn.workspace)).or_insert_with_key(
                     |(_, agent, workspace)| {
                         bytes += agent.len() + workspace.len() + 100;

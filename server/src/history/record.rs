@@ -5,7 +5,8 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use agenthost_core::{
-    Happening, Note, OpenQuestion, Origin, Progress, Remark, ToolCall, TurnEvent, TurnStatus, Usage, clip,
+    AgentName, Brief, Happening, Note, OpenQuestion, Origin, Progress, Remark, ToolCall, TurnEvent, TurnStatus, Usage,
+    clip,
 };
 use agenthost_proto::v1 as pb;
 use agenthost_proto::v1::watch_turn_response::Event;
@@ -114,6 +115,12 @@ impl Record {
             fill(&mut turn.terminal_id, binding.terminal.as_str());
             fill(&mut turn.workspace_id, binding.workspace.as_str());
             fill(&mut turn.agent_id, binding.agent.as_str());
+            let Brief { name, worktree, .. } = binding.brief();
+            fill(&mut turn.name, name.as_ref().map_or("", AgentName::as_str));
+            if let Some(worktree) = worktree {
+                fill(&mut turn.branch, &worktree.branch);
+                fill(&mut turn.worktree, &worktree.path);
+            }
             fill(&mut self.cwd, binding.cwd.as_deref().unwrap_or_default());
             if let Some(conversation) = &binding.conversation {
                 if matches!(what, TurnEvent::Began { .. }) {
@@ -130,7 +137,8 @@ impl Record {
         match what {
             TurnEvent::Queued(prompt) => self.set_prompt(pb::TurnOrigin::Prompted, &prompt.text),
             TurnEvent::Began { origin, is_adopted } => {
-                (turn.started_at, self.lacks_start) = (Some((*at).into()), *is_adopted);
+                turn.started_at.get_or_insert((*at).into());
+                self.lacks_start = *is_adopted;
                 match origin {
                     Origin::Typed(text) => self.set_prompt(pb::TurnOrigin::Typed, text.as_deref().unwrap_or_default()),
                     Origin::Agent => self.set_prompt(pb::TurnOrigin::Agent, ""),
@@ -308,6 +316,14 @@ impl Record {
         (self.turn.ended_at, self.retrying, self.version) = (Some(at.into()), None, self.version + 1);
     }
 
+    pub fn begin_again(&mut self) {
+        self.turn.ended_at = None;
+        self.limit_resets = None;
+        self.errors.clear();
+        self.speech.expect_more();
+        self.version += 1;
+    }
+
     pub fn end(&mut self, at: SystemTime, progress: &Progress, failure: Option<pb::Failure>) {
         for question_id in Vec::from_iter(self.questions.keys().cloned()) {
             self.close_question(at, question_id);
@@ -315,6 +331,7 @@ impl Record {
         let turn = &mut self.turn;
         (turn.status, turn.failure) = (wire::turn_status(progress.status), failure);
         (turn.reply, turn.detail) = (progress.reply.to_string(), progress.detail.clone());
+        turn.timed_out = progress.timed_out;
         // Some agents' hooks have no reply, and only a caller's turn has had it read from the transcript.
         if progress.status == TurnStatus::Completed
             && turn.reply.is_empty()

@@ -11,6 +11,7 @@ use agenthost_proto::v1 as pb;
 use agenthost_sys::files::resolved;
 use tokio::sync::{mpsc, oneshot};
 
+use super::record::Record;
 use super::speech::Standing;
 use super::tail::{Batch, Tail, find_files};
 use super::{History, Slot};
@@ -40,6 +41,8 @@ pub enum Message {
     Happened(SystemTime, TurnEvent),
     /// The host is giving an answer. The channel has it once the agent does, and closes if that fails.
     Answering(SystemTime, Box<OpenQuestion>, oneshot::Receiver<pb::Answered>),
+    /// The turn has failed with these words, and stays open if that is a usage limit.
+    Judge(SystemTime, String, oneshot::Sender<pb::Failure>),
     /// The next turn of its terminal began at this time.
     Followed(SystemTime),
     Screen(Arc<Terminal>),
@@ -174,7 +177,12 @@ impl Recorder {
     /// Returns the turn's outcome once all that came before it is in the record.
     async fn merge(&mut self) -> Option<(SystemTime, Progress)> {
         while let Some((came, message)) = self.waiting.pop_front() {
-            let (Message::Happened(at, _) | Message::Answering(at, ..)) = message else { continue };
+            let (Message::Happened(at, _) | Message::Answering(at, ..) | Message::Judge(at, ..)) = message else {
+                continue;
+            };
+            if self.has_stopped && matches!(message, Message::Happened(_, TurnEvent::Began { .. })) {
+                self.begin_again(at);
+            }
             self.take_lines(Some(at));
             if came.elapsed() < self.lag() && self.is_ahead_of_transcript(at, &message) {
                 self.waiting.push_front((came, message));
@@ -188,6 +196,14 @@ impl Recorder {
                         self.slot.change(|record| record.answer(at, answered));
                     }
                 }
+                Message::Judge(_, words, verdict) => {
+                    let stopped_at = time_of(self.slot.record.borrow().turn.ended_at).unwrap_or(at);
+                    if self.tail.is_some() {
+                        let failed = Progress { status: TurnStatus::Failed, ..Progress::default() };
+                        self.await_last_line(stopped_at, &failed).await;
+                    }
+                    verdict.send(self.failure(stopped_at, &words)).ok();
+                }
                 _ => {}
             }
         }
@@ -195,6 +211,14 @@ impl Recorder {
         let stopped_at = time_of(self.slot.record.borrow().turn.ended_at);
         self.take_lines(stopped_at);
         None
+    }
+
+    /// For a turn that goes on after a usage limit. What the transcript has gained meanwhile is other turns'.
+    fn begin_again(&mut self, at: SystemTime) {
+        self.unmerged.retain(|(time, _)| *time >= at - TIME_GRAIN);
+        self.until.take_if(|until| *until < at);
+        self.has_stopped = false;
+        self.slot.change(Record::begin_again);
     }
 
     /// Whether lines that belong before the message are yet to be written.

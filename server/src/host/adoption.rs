@@ -69,6 +69,7 @@ impl Host {
             children.remove(name).or(root.map(|root| HeldChild::lost(name, liveness::identity(root))))
         };
         let (adoption, running) = self.update(|state, handles| {
+            handles.is_adopting = true;
             let adoption = state.adopt(records, &found);
             for (spec, root) in &adoption.hosted {
                 let (id, hosted, reopened) = (&spec.id, handles.host(spec), reopened.remove(&spec.id));
@@ -90,6 +91,7 @@ impl Host {
             });
             (adoption, running.collect::<Vec<_>>())
         });
+        self.update(|_, handles| handles.is_adopting = false);
         let stale = Records {
             screen: screens.into_keys().map(|id| (id, None)).collect(),
             process: adoption.unspawned.iter().map(|id| (id.clone(), None)).collect(),

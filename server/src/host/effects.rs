@@ -52,6 +52,8 @@ pub struct Handles {
     /// By the ids of their events.
     pub waiting_hooks: HashMap<u64, Arc<WaitingHook>>,
     pub attention: Attention,
+    /// The effects are those of taking over an earlier host's state.
+    pub is_adopting: bool,
 }
 
 /// Whoever follows an open terminal's processes or its agent's state.
@@ -77,6 +79,11 @@ impl Handles {
 
 impl Host {
     pub(super) fn run(&self, effect: Effect, state: &State, handles: &mut Handles) {
+        if !self.notifier.is_off()
+            && let Some(notice) = super::notices::notice_of(&effect, state, handles)
+        {
+            self.notifier.send(notice);
+        }
         match effect {
             Effect::Agent(id, effect) => {
                 handles.with_driver(&id, |driver| driver.hear(&effect));
@@ -91,6 +98,13 @@ impl Host {
                 vital::spawn(async move {
                     let end = transcript::read_outcome(agent, &reading).await;
                     host.change(|state| state.finish_reading(&reading, end));
+                });
+            }
+            Effect::JudgeFailure(turn, words) => {
+                let host = self.shared();
+                self.spawn(async move {
+                    let verdict = host.history.judge_failure(&turn, words).await;
+                    host.change(|state| state.judge_failure(&turn, verdict));
                 });
             }
             Effect::Closed(id, reason) => {

@@ -4,18 +4,23 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use agenthost_core::{
-    Error, LaunchIdentity, LaunchSpec, Policy, Reason, Result, Size, TerminalId, TerminalSpec, UiSessionId, Wanted,
+    AgentName, Brief, Error, LaunchIdentity, LaunchSpec, Policy, Reason, Result, Size, TerminalId, TerminalSpec,
+    UiSessionId, Wanted, Worktree, quoted, shell_word,
 };
 
 use super::Host;
 use super::first_argument::uses_first_argument;
 use super::hibernation::wake_file;
 use super::life::Plan;
+use crate::catalog::Agent;
+use crate::children::all_gone;
 use crate::drivers::StateAccess;
 use crate::environment::{Environment, Folder, LAUNCH_TOKEN_VAR, Variables};
-use crate::folders;
 use crate::secrets::{random, random_hex, token_hash};
 use crate::terminal::Job;
+use crate::{folders, worktrees};
+
+const MAX_MODEL_BYTES: usize = 256;
 
 #[derive(Debug)]
 pub struct LaunchRequest {
@@ -31,13 +36,17 @@ pub struct LaunchRequest {
     /// Zero: never, whatever the config file says.
     pub hibernate_after: Option<Duration>,
     pub policy: Option<Arc<Policy>>,
+    pub model: Option<String>,
+    pub close_after: Option<Duration>,
 }
 
 impl LaunchRequest {
     /// Faults that are faults whether or not there is anything to reuse.
     pub(super) async fn check(&self, host: &Host) -> Result<()> {
         let Wanted { agent, definition, conversation, .. } = &self.wanted;
-        host.catalog.agent(agent)?;
+        self.model_argument(host.catalog.agent(agent)?)?;
+        self.check_name(host)?;
+        self.wanted.parent.iter().try_for_each(|parent| host.read(|state| state.terminal(parent).map(drop)))?;
         self.wanted.owner.iter().try_for_each(|owner| host.read(|state| state.ui_session(owner).map(drop)))?;
         if let Some(definition) = definition {
             host.catalog.definition(agent, definition)?;
@@ -57,6 +66,29 @@ impl LaunchRequest {
         folders::check(folder, self.timeout).await.map(drop)
     }
 
+    /// A command takes a name where it takes these, so it must not look like one of them.
+    fn check_name(&self, host: &Host) -> Result<()> {
+        let Some(name) = self.wanted.name.as_ref().map(AgentName::as_str) else { return Ok(()) };
+        if host.catalog.agent_named(name).is_ok() || name.starts_with("aht-") {
+            return Err(Error::invalid(format!(
+                "`name` is {name}, like an agent's or a terminal's id. Choose another."
+            )));
+        }
+        Ok(())
+    }
+
+    /// What is added to the command, with a space before it.
+    fn model_argument(&self, agent: &Agent) -> Result<String> {
+        let (id, Some(model)) = (&agent.id, &self.model) else { return Ok(String::new()) };
+        if model.len() > MAX_MODEL_BYTES || model.starts_with('-') || model.contains(char::is_control) {
+            return Err(Error::invalid(format!("`model` is {}. Use a name that {id} knows.", quoted(model))));
+        }
+        let fix = format!("Leave out `model`, or set model = \"--model {{model}}\" under [agents.{id}].");
+        let argument =
+            agent.spec.model.as_ref().ok_or_else(|| Error::invalid(format!("{id} takes no model. {fix}")))?;
+        Ok(format!(" {}", argument.replace("{model}", &shell_word(model))))
+    }
+
     /// The fields that the agent of this terminal was not launched by.
     pub(super) fn ignored_by(&self, spec: &TerminalSpec) -> Vec<&'static str> {
         let policy = spec.launch.as_ref().and_then(|launch| launch.policy.as_ref()).map(|policy| policy.text());
@@ -65,6 +97,8 @@ impl LaunchRequest {
             ("initial_command", self.command.as_ref().is_some_and(|command| *command != spec.command)),
             ("policy", self.policy.as_ref().is_some_and(|wanted| Some(wanted.text()) != policy)),
             ("hibernate_after", self.hibernate_after.is_some_and(|wanted| wanted != hibernate_after)),
+            ("model", self.model.is_some() && self.model != spec.brief().model),
+            ("close_after", self.close_after.is_some() && self.close_after != spec.brief().close_after),
         ];
         fields.into_iter().filter(|(_, is_ignored)| *is_ignored).map(|(name, _)| name).collect()
     }
@@ -76,11 +110,26 @@ impl LaunchRequest {
         if definition.is_custom() && entry.is_none() && self.command.is_none() {
             return Err(host.catalog.bad_definition(id, &definition, "has no command, so it cannot launch"));
         }
-        let env =
+        let mut env =
             host.environment_with(&entry.map(|entry| &entry.env).into_iter().chain([&self.env]).collect::<Vec<_>>());
         let folder = Folder::choose(self.cwd.as_deref(), Some(workspace), &env);
-        let folder = folders::check(folder.or_conversations(self.began_in(&host).as_deref()), self.timeout).await?;
-        folders::search(&env.clone(), self.timeout, move || self.plan_in(&host, folder, env)).await?
+        let began_in = self.began_in(&host).filter(|_| self.wanted.branch.is_none());
+        let mut folder = folders::check(folder.or_conversations(began_in.as_deref()), self.timeout).await?;
+        let worktree = self.plan_worktree(&host, &mut folder, &mut env).await?;
+        folders::search(&env.clone(), self.timeout, move || self.plan_in(&host, folder, env, worktree)).await?
+    }
+
+    /// Moves the launch into the worktree, if it asks for one.
+    async fn plan_worktree(&self, host: &Host, folder: &mut Folder, env: &mut Environment) -> Result<Option<Worktree>> {
+        let Some(branch) = &self.wanted.branch else { return Ok(None) };
+        // A terminal that is closing may be about to remove it.
+        let has_it = |spec: &TerminalSpec| spec.brief().worktree.as_ref().is_some_and(|it| it.branch == *branch);
+        all_gone(host.look(|state, handles| handles.closing(state, has_it))).await?;
+        let (worktree, cwd) = worktrees::plan(&folder.path, branch, env).await?;
+        host.read(|state| state.check_worktree_is_free(&worktree.path))?;
+        folder.path = cwd;
+        env.remove(&worktrees::GIT_VARIABLES);
+        Ok(Some(worktree))
     }
 
     /// Where the conversation to resume began, unless the caller has chosen a folder.
@@ -97,8 +146,9 @@ impl LaunchRequest {
     }
 
     /// Looks for the agent's program and its hooks.
-    fn plan_in(&self, host: &Host, folder: Folder, mut env: Environment) -> Result<Plan> {
-        let Wanted { workspace, agent: id, definition, reuse_key, conversation, owner, .. } = self.wanted.clone();
+    fn plan_in(&self, host: &Host, folder: Folder, mut env: Environment, worktree: Option<Worktree>) -> Result<Plan> {
+        let Wanted { workspace, agent: id, definition, reuse_key, conversation, owner, name, parent, .. } =
+            self.wanted.clone();
         let agent = host.catalog.agent(&id)?.clone();
         let definition = definition.unwrap_or_else(|| (&id).into());
         let entry = host.catalog.definition(&id, &definition)?;
@@ -112,16 +162,18 @@ impl LaunchRequest {
             )));
         }
         let command = custom.unwrap_or(&agent.spec.command).clone();
+        let model = self.model_argument(&agent)?;
+        let fresh_line = if model.is_empty() { command.clone() } else { format!("{}{model}", command.trim_end()) };
         let resume_line = if uses_first_argument(&command) {
-            Some(command.clone())
+            Some(fresh_line.clone())
         } else {
-            agent.spec.resume.as_ref().map(|resume| format!("{} {resume}", command.trim_end()))
+            agent.spec.resume.as_ref().map(|resume| format!("{} {resume}", fresh_line.trim_end()))
         };
         let hibernate_after = self.hibernate_after.or(host.hibernate_after);
         let hibernate_after =
             hibernate_after.filter(|span| !span.is_zero() && !self.keep_shell && resume_line.is_some());
         let line = match (&conversation, &resume_line) {
-            (None, _) => command.clone(),
+            (None, _) => fresh_line,
             (Some(_), Some(resume_line)) => resume_line.clone(),
             (Some(_), None) => {
                 let fix = format!("Set `resume` under [agents.{id}], or use \"$1\" in the command.");
@@ -140,6 +192,8 @@ impl LaunchRequest {
             in_default_home: folder.is_default_home(),
             hooks_installed: agent.hooks_installed(&env),
             policy: self.policy.clone().or_else(|| entry?.policy.clone()),
+            brief: Brief { name, model: self.model.clone(), worktree, close_after: self.close_after, parent }
+                .unless_plain(),
         };
         let (id, cwd) = (TerminalId::from_random(random()), folder.path.to_string_lossy().into());
         let created_at = SystemTime::now();

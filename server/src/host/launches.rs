@@ -93,7 +93,11 @@ impl Host {
     /// On success the launch has been ended. On failure nothing is left of its terminal.
     async fn run_launch(&self, hosted: &Hosted) -> Result<()> {
         let (id, Some(launch)) = (&hosted.spec.id, &hosted.spec.launch) else { return Ok(()) };
-        let (agent, opened) = (self.catalog.agent(&launch.identity.agent)?, hosted.wait_open().await?);
+        let opened = hosted.wait_open().await;
+        if opened.is_err() {
+            hosted.lifeline.gone.wait().await;
+        }
+        let (agent, opened) = (self.catalog.agent(&launch.identity.agent)?, opened?);
         vital::crash_point("task");
         let failure = tokio::select! {
             biased;

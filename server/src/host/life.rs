@@ -15,9 +15,9 @@ use crate::children::{Lifeline, spawn_failure};
 use crate::drivers::{Driver, StateAccess, TypingDriver};
 use crate::environment::{Environment, ORIGIN_VAR};
 use crate::keeper::{HeldChild, Spawn};
-use crate::liveness;
 use crate::store::write_label;
 use crate::terminal::{Job, Terminal};
+use crate::{liveness, worktrees};
 
 const FINAL_OUTPUTS: usize = 64;
 
@@ -97,12 +97,18 @@ impl Host {
             agent.fit_variables(&mut env);
         }
         let (words, label) = (self.shell.command_line(&job, &env), write_label(&Label::Terminal(spec.clone())));
-        let (name, env, pty) = (spec.id.to_string(), env.into_map(), Some((size.cols, size.rows)));
+        let (name, pty) = (spec.id.to_string(), Some((size.cols, size.rows)));
         // With the record written first, a process that has none means that the checkpoint was lost.
         self.saved().await;
         let tape_bytes = self.terminal_tape_bytes();
         let timeout = spec.launch.as_ref().map(|launch| launch.timeout);
-        let child = self.children.spawn(Spawn { name, label, tape_bytes, words, cwd, env, pty }, timeout).await;
+        let spawn = async {
+            if let Some(worktree) = &spec.brief().worktree {
+                worktrees::make(worktree, &env).await?;
+            }
+            self.children.spawn(Spawn { name, label, tape_bytes, words, cwd, env: env.into_map(), pty }, timeout).await
+        };
+        let child = spawn.await;
         let terminal = child.clone().and_then(|child| Ok((self.open_pty(&child)?, liveness::process_id(child.id()))));
         self.change(|state| {
             if terminal.is_err() {
@@ -148,6 +154,11 @@ impl Host {
                 opened.terminal.finish(exit).await;
             }
             self.children.keeper.release(child).await;
+        }
+        if let Some(worktree) = &hosted.spec.brief().worktree
+            && let Err(error) = worktrees::tidy(worktree, &self.environment).await
+        {
+            tracing::warn!(terminal = %id, %error, "its worktree is left as it is");
         }
         let final_output = OptionFuture::from(hosted.opened().map(|opened| opened.terminal.final_output(exit))).await;
         self.update(|state, handles| {

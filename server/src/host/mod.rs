@@ -13,6 +13,7 @@ mod launch_plan;
 mod launches;
 mod life;
 mod lost_folder;
+mod notices;
 mod policies;
 mod processes;
 mod queries;
@@ -55,6 +56,7 @@ use crate::environment::Environment;
 use crate::history::History;
 use crate::hooks::{HookProgram, Intake};
 use crate::keeper::Keeper;
+use crate::notify::Notifier;
 use crate::quota::Quota;
 use crate::secrets::random_hex;
 use crate::store::{Checkpoint, Writer};
@@ -85,6 +87,9 @@ pub struct Host {
     recovered: SetOnce<()>,
     /// For the launches that do not say.
     hibernate_after: Option<Duration>,
+    notifier: Notifier,
+    /// Held while a process with a `request_id` starts, so that a repeat finds it.
+    starting_process: tokio::sync::Mutex<()>,
     viewers: Quota,
     watchers: Quota,
     children: Children,
@@ -98,7 +103,7 @@ pub struct Host {
 impl Host {
     pub fn new(config: Config, paths: Paths, keeper: Keeper, writer: Writer) -> Arc<Self> {
         let children = Children { keeper, spare: config.spared_programs(&paths.bin) };
-        let Config { catalog, mut limits, hibernate_after, history, .. } = config;
+        let Config { catalog, mut limits, hibernate_after, history, notify, .. } = config;
         let (catalog, environment) = (Arc::new(catalog), Environment::of_host());
         // Three listeners, with their spare connections, then leave descriptors for terminals and hooks.
         limits.connections = limits.connections.min(share_of_open_files(4));
@@ -108,6 +113,8 @@ impl Host {
             locked: Mutex::new((State::new(random_hex(12), limits, now()), Handles::default())),
             this: this.clone(),
             history: History::new(history, catalog.clone(), environment.clone(), &paths.state_dir),
+            notifier: Notifier::start(notify, &environment),
+            starting_process: Default::default(),
             catalog,
             limits,
             intake: Intake::new(&paths.socket),

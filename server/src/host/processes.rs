@@ -4,9 +4,11 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use agenthost_core::{
-    Address, BackgroundId, Exit, Label, ProcessRecord, ProcessSpec, Result, State, Store, WorkspaceId,
+    Address, BackgroundId, Exit, Label, ProcessRecord, ProcessSpec, RequestId, Result, State, Store, TerminalId,
+    WorkspaceId,
 };
 use agenthost_sys::slow;
+use futures_util::future::OptionFuture;
 
 use super::relay::follow_process;
 use super::{Handles, Host};
@@ -28,6 +30,8 @@ pub struct ProcessRequest {
     pub address: Address,
     pub notify: bool,
     pub patterns: Vec<String>,
+    pub request: Option<RequestId>,
+    pub wakes: Option<TerminalId>,
 }
 
 #[derive(Clone)]
@@ -47,7 +51,8 @@ impl Handles {
 
 impl Host {
     pub async fn start_process(&self, request: ProcessRequest) -> Result<ProcessRecord> {
-        let ProcessRequest { command, workspace, cwd, env, address, notify, patterns } = request;
+        let ProcessRequest { command, workspace, cwd, env, address, notify, patterns, request, wakes } = request;
+        let _turn = OptionFuture::from(request.as_ref().map(|_| self.starting_process.lock())).await;
         let mut env = self.environment_with(&[&env]);
         let (folder, to_compile) = (Folder::choose(cwd.as_deref(), workspace.as_ref(), &env), patterns.clone());
         let matcher = slow::blocking(move || Matcher::new(&to_compile)).await?;
@@ -59,8 +64,23 @@ impl Host {
         env.set_some("AGENTHOST_SESSION_KEY", address.key.as_ref());
         let words = ["/bin/sh", "-c", &command].map(Into::into).into();
         let (cwd, started_at) = (folder.path.to_string_lossy().into(), SystemTime::now());
-        let spec =
-            Arc::new(ProcessSpec { id: id.clone(), command, workspace, cwd, address, notify, patterns, started_at });
+        let mut spec = ProcessSpec {
+            id: id.clone(),
+            command,
+            workspace,
+            cwd,
+            address,
+            notify,
+            patterns,
+            started_at,
+            request,
+            wakes: None,
+        };
+        if let Some(first) = self.read(|state| state.repeated_process(&spec).map(|first| first.cloned()))? {
+            return Ok(first);
+        }
+        spec.wakes = wakes.map(|terminal| self.read(|state| state.requester(&terminal))).transpose()?;
+        let spec = Arc::new(spec);
         let (lifeline, tape_bytes) = self.update(|state, handles| {
             let tape_bytes = self.process_tape_bytes(state, handles)?;
             state.open_process(spec.clone())?;

@@ -1,15 +1,19 @@
 //! Prompts and their turns.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use agenthost_core::{
-    Error, Policy, Progress, Prompt, PromptRequest, Result, State, TerminalId, TurnFacts, TurnId, TurnStatus,
+    Error, Progress, Prompt, PromptRequest, RequestId, Result, State, TerminalId, TerminalSpec, TurnFacts, TurnId,
+    TurnStatus, WorkspaceId,
 };
 use tokio::sync::watch;
 
 use super::{Handles, Host, TurnReport};
+use crate::children::all_gone;
 use crate::drivers::StateAccess;
+use crate::folders;
 use crate::secrets::random;
 use crate::time::within;
 
@@ -34,14 +38,13 @@ impl Handles {
 }
 
 impl Host {
-    pub fn check_prompt(&self, text: &str, as_command: bool, policy: Option<Arc<Policy>>) -> Result<Arc<Prompt>> {
+    pub fn check_prompt(&self, text: &str, as_command: bool) -> Result<Prompt> {
         if text.len() > self.limits.prompt_bytes {
             let what = format!("The prompt is {} bytes long.", text.len());
             return Err(Error::limit(what, "prompt_bytes", self.limits.prompt_bytes));
         }
-        let prompt =
-            Some(Prompt { policy, ..Prompt::new(text, as_command) }).filter(|prompt| !prompt.text.trim().is_empty());
-        prompt.map(Arc::new).ok_or_else(|| Error::invalid("`text` is required. Set it to the prompt."))
+        let prompt = Some(Prompt::new(text, as_command)).filter(|prompt| !prompt.text.trim().is_empty());
+        prompt.ok_or_else(|| Error::invalid("`text` is required. Set it to the prompt."))
     }
 
     pub fn prompt(&self, request: PromptRequest) -> Result<FollowedTurn> {
@@ -53,6 +56,23 @@ impl Host {
 
     pub fn turn(&self, id: &TurnId) -> Result<FollowedTurn> {
         self.update(|state, handles| handles.follow_turn(state, id))
+    }
+
+    /// The turn of an earlier request, and whether its worktree is still there.
+    pub async fn find_turn(
+        &self,
+        workspace: &WorkspaceId,
+        request: &RequestId,
+        fingerprint: Option<u64>,
+    ) -> Result<Option<(TurnReport, bool)>> {
+        let Some(id) = self.read(|state| state.find_turn(workspace, request, fingerprint))? else { return Ok(None) };
+        let followed = self.turn(&id)?;
+        let is_its_own = |spec: &TerminalSpec| spec.id == followed.facts.terminal;
+        // A closing terminal may be about to remove it.
+        all_gone(self.look(|state, handles| handles.closing(state, is_its_own))).await.ok();
+        let report = self.report_turn(followed).await;
+        let path = PathBuf::from(&report.turn.worktree);
+        Ok(Some((report, folders::look(&path.clone(), None, move || path.is_dir()).await?)))
     }
 
     /// Returns when the turn ends, needs a person, or the timeout passes.

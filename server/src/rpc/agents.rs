@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use agenthost_core::{
-    AgentId, Applied, Change, Ignored, Message, Prompt, PromptRequest, Scope, Update, Wanted, non_empty, variant_name,
+    AgentId, Applied, Change, Ignored, Message, Prompt, PromptRequest, Retry, Scope, Update, Wanted, non_empty,
+    variant_name,
 };
 use agenthost_proto::SYNCED_HEADER;
 use agenthost_proto::v1 as pb;
@@ -123,6 +124,9 @@ impl AgentService for Api {
                 conversation: optional_id_in("resume_session_id", request.resume_session_id)?,
                 owner: optional_id_in("owner_ui_session_id", request.owner_ui_session_id)?,
                 include_external: request.include_external,
+                name: optional_id(request.name)?,
+                branch: convert::command("worktree", request.worktree)?,
+                parent: optional_id_in("parent_terminal_id", request.parent_terminal_id)?,
             },
             origin: optional_id_in("origin_ui_session_id", request.origin_ui_session_id)?,
             command: convert::command("initial_command", request.initial_command)?,
@@ -134,6 +138,8 @@ impl AgentService for Api {
             idle_timeout: positive_span("idle_timeout", request.idle_timeout)?,
             hibernate_after: span("hibernate_after", request.hibernate_after)?,
             policy: questions::policy(request.policy)?,
+            model: non_empty(request.model),
+            close_after: positive_span("close_after", request.close_after)?,
         };
         let agent = self.host.get_or_create(request).await.map_err(status)?;
         let (binding, ignored) = (Some(convert::binding(&agent.binding)), agent.ignored.into_iter().map(Into::into));
@@ -259,14 +265,19 @@ impl AgentService for Api {
     async fn prompt(&self, call: Request<pb::PromptRequest>) -> Reply<pb::PromptResponse> {
         let request = call.into_inner();
         let timeout = span("timeout", request.timeout)?;
-        let policy = questions::policy(request.policy)?;
+        let prompt = Prompt {
+            policy: questions::policy(request.policy)?,
+            not_before: convert::time("not_before", request.not_before)?,
+            retry: request.retry_on_limit.then(Retry::wanted),
+            ..self.host.check_prompt(&request.text, request.as_command).map_err(status)?
+        };
         let prompt = PromptRequest {
             terminal: id(request.terminal_id)?,
             request_id: optional_id(request.request_id)?,
             queue_timeout: positive_span("queue_timeout", request.queue_timeout)?,
             refuse_if_busy: request.refuse_if_busy,
             conversation: optional_id(request.agent_session_id)?,
-            prompt: self.host.check_prompt(&request.text, request.as_command, policy).map_err(status)?,
+            prompt: prompt.into(),
             fingerprint: Prompt::fingerprint(&request.text),
         };
         let turn = self.host.prompt(prompt).map_err(status)?;
@@ -284,6 +295,15 @@ impl AgentService for Api {
         };
         let turn = turn.map_err(status)?;
         Ok(Response::new(pb::WaitForTurnResponse { turn: turns::turn(turn) }))
+    }
+
+    async fn find_turn(&self, call: Request<pb::FindTurnRequest>) -> Reply<pb::FindTurnResponse> {
+        let request = call.into_inner();
+        let (workspace, request_id) = (id(request.workspace_id)?, id(request.request_id)?);
+        let fingerprint = non_empty(request.text).map(|text| Prompt::fingerprint(&text));
+        let found = self.host.find_turn(&workspace, &request_id, fingerprint).await.map_err(status)?;
+        let found = found.map(|(turn, has_worktree)| pb::FindTurnResponse { turn: turns::turn(turn), has_worktree });
+        Ok(Response::new(found.unwrap_or_default()))
     }
 
     async fn wait_for_state(&self, call: Request<pb::WaitForStateRequest>) -> Reply<pb::WaitForStateResponse> {

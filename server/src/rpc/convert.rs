@@ -1,9 +1,9 @@
 //! Between the host's own types and protobuf's.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use agenthost_core::{AgentState, Binding, Error, EventType, RemovalReason, no_nul, non_empty};
+use agenthost_core::{AgentState, Binding, Brief, Error, EventType, RemovalReason, no_nul, non_empty};
 use agenthost_proto::v1 as pb;
 use tonic::Status;
 
@@ -83,6 +83,13 @@ pub fn positive_span(field: &str, given: Option<prost_types::Duration>) -> Resul
     Ok(span(field, given)?.filter(|span| !span.is_zero()))
 }
 
+pub fn time(field: &str, given: Option<prost_types::Timestamp>) -> Result<Option<SystemTime>> {
+    let Some(prost_types::Timestamp { seconds, nanos }) = given else { return Ok(None) };
+    let since_1970 = Duration::new(seconds.max(0) as u64, nanos.clamp(0, 999_999_999) as u32);
+    let time = SystemTime::UNIX_EPOCH.checked_add(since_1970).filter(|time| *time < SystemTime::now() + LONGEST_SPAN);
+    time.map(Some).ok_or_else(|| invalid(format!("`{field}` is over ten years away. Check its unit.")))
+}
+
 /// Well under the 4 MiB that clients take by default.
 pub const PAGE_BYTES: usize = 1 << 20;
 
@@ -100,6 +107,7 @@ pub fn page_size(asked: i32) -> Result<usize> {
 }
 
 pub fn binding(binding: &Arc<Binding>) -> pb::Binding {
+    let Brief { name, model, worktree, parent, .. } = binding.brief();
     pb::Binding {
         terminal_id: binding.terminal.to_string(),
         workspace_id: binding.workspace.to_string(),
@@ -122,5 +130,10 @@ pub fn binding(binding: &Arc<Binding>) -> pb::Binding {
         reuse_key: text_of(&binding.reuse_key),
         owner_ui_session_id: text_of(&binding.owner),
         hibernated: binding.hibernated,
+        name: text_of(name),
+        parent_terminal_id: text_of(parent),
+        branch: text_of(&worktree.as_ref().map(|worktree| &worktree.branch)),
+        worktree: text_of(&worktree.as_ref().map(|worktree| &worktree.path)),
+        model: text_of(model),
     }
 }

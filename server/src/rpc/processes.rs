@@ -27,6 +27,8 @@ impl ProcessService for Api {
             },
             notify: request.notify_on_complete,
             patterns: request.watch_patterns,
+            request: optional_id(request.request_id)?,
+            wakes: optional_id_in("wake_terminal_id", request.wake_terminal_id)?,
         };
         let host = self.host.clone();
         let record = to_the_end(async move { host.start_process(request).await }).await?.map_err(status)?;

@@ -21,6 +21,7 @@ pub fn turn(TurnReport { mut turn, progress, questions: open }: TurnReport) -> O
         (turn.status, turn.reply, turn.detail) =
             (turn_status(progress.status), progress.reply.to_string(), progress.detail);
         (turn.question_id, turn.questions) = (progress.question_id.unwrap_or_default(), questions(&open));
+        turn.timed_out = progress.timed_out;
         turn.ended_at.take_if(|_| !progress.status.is_final());
     }
     Some(fit(turn))

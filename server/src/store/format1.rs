@@ -29,6 +29,14 @@ frozen! {
         may_trust: bool, in_default_home: bool, hooks_installed: bool,
         #[serde(default, skip_serializing_if = "Option::is_none")] policy: Option<Policy>,
         #[serde(default, skip_serializing_if = "Option::is_none")] hibernate_after: Option<Duration>,
+        #[serde(default, skip_serializing_if = "Option::is_none")] brief: Option<Brief>,
+    }
+    struct Brief = core::Brief {
+        name: Option<String>, model: Option<String>, worktree: Option<Worktree>, close_after: Option<Duration>,
+        parent: Option<String>,
+    }
+    struct Worktree = core::Worktree {
+        branch: String, path: String, repository: String, base: String, is_new: bool, has_new_branch: bool,
     }
     struct LaunchIdentity = core::LaunchIdentity {
         agent: String, definition: String, reuse_key: Option<String>, resumed: Option<String>,
@@ -66,6 +74,7 @@ frozen! {
         reuse_key: Option<String>, owner: Option<String>, started_order: u64, event_order: u64,
         #[serde(default, skip_serializing_if = "Option::is_none")] began_in: Option<String>,
         #[serde(default, skip_serializing_if = "std::ops::Not::not")] hibernated: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")] brief: Option<Brief>,
     }
     struct TurnEnd = core::TurnEnd { status: TurnStatus, reply: Option<String>, detail: String }
     struct ConversationEnd = core::ConversationEnd { certainty: Certainty, process: Option<ProcessId> }
@@ -95,8 +104,14 @@ frozen! {
     struct Prompt = core::Prompt {
         text: String, as_command: bool, gist: String,
         #[serde(default, skip_serializing_if = "Option::is_none")] policy: Option<Policy>,
+        #[serde(default, skip_serializing_if = "Option::is_none")] not_before: Option<SystemTime>,
+        #[serde(default, skip_serializing_if = "Option::is_none")] retry: Option<Retry>,
     }
-    struct Progress = core::Progress { status: TurnStatus, reply: String, detail: String, question_id: Option<String> }
+    struct Retry = core::Retry { count: u32, failure: String, is_judged: bool }
+    struct Progress = core::Progress {
+        status: TurnStatus, reply: String, detail: String, question_id: Option<String>,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")] timed_out: bool,
+    }
 
     struct UiSession = core::SavedUiSession {
         key: Option<String>, linger: Option<Duration>, order: u64, positions as "marks": Positions,
@@ -110,7 +125,10 @@ frozen! {
     struct ProcessSpec = core::ProcessSpec {
         id: String, command: String, workspace: Option<String>, cwd: String, address: Address, notify: bool,
         patterns: Vec<String>, started_at: SystemTime,
+        #[serde(default, skip_serializing_if = "Option::is_none")] request: Option<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")] wakes: Option<Requester>,
     }
+    struct Requester = core::Requester { terminal: String, mark: String }
     struct Address = core::Address { origin: Option<String>, key: Option<String> }
 
     struct Identity = sys::Identity { pid: i32, started: u64 }

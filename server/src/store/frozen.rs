@@ -32,7 +32,7 @@ macro_rules! stored {
 }
 
 stored!(as they are: (), bool, u16, u32, u64, i32, String, Duration, SystemTime);
-stored!(as text: AgentId, BackgroundId, ConversationId, DefinitionId, RequestId, ReuseKey);
+stored!(as text: AgentId, AgentName, BackgroundId, ConversationId, DefinitionId, RequestId, ReuseKey);
 stored!(as text: SessionKey, TerminalId, TurnId, UiSessionId, WorkspaceId);
 stored! {
     [] TokenHash => String, |hash| hash.0.clone(), |text| Self(text);

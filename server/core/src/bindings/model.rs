@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use crate::ids::{AgentId, ConversationId, DefinitionId, ReuseKey, TerminalId, UiSessionId, WorkspaceId};
+use crate::spec::Brief;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Binding {
@@ -30,6 +31,7 @@ pub struct Binding {
     pub hibernated: bool,
     pub reuse_key: Option<ReuseKey>,
     pub owner: Option<UiSessionId>,
+    pub brief: Option<Arc<Brief>>,
     /// Order of arrival of the event that began it. Clocks can jump, so they order nothing.
     pub started_order: u64,
     /// Order of arrival of its latest event.
@@ -37,6 +39,10 @@ pub struct Binding {
 }
 
 impl Binding {
+    pub fn brief(&self) -> &Brief {
+        Brief::of(self.brief.as_ref())
+    }
+
     pub fn has_definition(&self, wanted: Option<&DefinitionId>) -> bool {
         wanted.is_none() || wanted == self.definition.as_ref()
     }

@@ -194,6 +194,7 @@ impl Transition<'_> {
             hibernated: false,
             reuse_key: None,
             owner: spec.owner.clone(),
+            brief: spec.launch.as_ref().and_then(|launch| launch.brief.clone()),
             started_order: self.order,
             event_order: self.order,
         };

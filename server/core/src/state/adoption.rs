@@ -199,7 +199,7 @@ impl State {
                         &why.map(|why| why.to_string()).unwrap_or_default(),
                         None,
                     );
-                    lane.queue.push_back(pending);
+                    lane.enqueue(pending, ledger);
                 });
                 continue;
             };
@@ -267,5 +267,6 @@ impl Adoption {
                 (None, None) => {}
             }
         }
+        state.close_orphans();
     }
 }

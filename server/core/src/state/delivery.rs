@@ -73,7 +73,7 @@ impl State {
             bound,
             phase_since: terminal.phase_since,
             keys: terminal.lane.keys_that_count(terminal.phase_since),
-            has_queue: !terminal.lane.queue.is_empty(),
+            has_queue: terminal.lane.has_next(),
             active: terminal.lane.active.clone(),
             leftover: terminal.lane.leftover,
             hold: restarting.or(terminal.life.is_starting().then_some(Obstacle::Starting)),
@@ -119,9 +119,11 @@ impl State {
 
     /// The turn gets its outcome even if its terminal has gone meanwhile.
     pub fn finish_reading(&mut self, reading: &Reading, end: TurnEnd) {
-        let reply = end.reply.as_deref().unwrap_or_default();
-        self.ledger.end(&reading.active.pending.turn, end.status, reply, &end.detail);
-        self.obey(&reading.terminal, Order::End(Phase::Ending, end));
+        let turn = &reading.active.pending.turn;
+        self.obey(&reading.terminal, Order::End(Phase::Ending, end.clone()));
+        if !self.terminals.get(&reading.terminal).is_some_and(|it| it.lane.deferred.iter().any(|it| it.turn == *turn)) {
+            self.ledger.end(turn, end.status, end.reply.as_deref().unwrap_or_default(), &end.detail);
+        }
     }
 
     pub(super) fn change_lane(&mut self, id: &TerminalId, act: impl FnOnce(&mut Lane, &mut Ledger)) {

@@ -52,6 +52,6 @@ pub enum Origin {
 
 impl From<TurnEnd> for Progress {
     fn from(TurnEnd { status, reply, detail }: TurnEnd) -> Self {
-        Self { status, reply: reply.unwrap_or_default().into(), detail, question_id: None }
+        Self { status, reply: reply.unwrap_or_default().into(), detail, ..Self::default() }
     }
 }

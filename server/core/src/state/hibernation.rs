@@ -45,7 +45,7 @@ impl State {
     /// `used_at` is when a person last typed in the terminal or viewed it.
     pub fn rest(&self, id: &TerminalId, used_at: Option<Instant>) -> Rest {
         let Some((terminal, live)) = self.open_terminal(id).zip(self.bindings.live(id)) else { return Rest::Busy };
-        let has_prompts = !terminal.lane.is_empty();
+        let has_prompts = terminal.lane.active.is_some() || terminal.lane.has_next();
         match live.sleep {
             Sleep::Asleep => return Rest::Asleep { has_prompts },
             Sleep::Waking | Sleep::Heard => return live.resumable.clone().map_or(Rest::Busy, Rest::Waking),

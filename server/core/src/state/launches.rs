@@ -5,9 +5,10 @@ use std::sync::Arc;
 use super::{Effect, Life, State};
 use crate::bindings::{AgentState, Applied, Binding, Evidence, KeyFilter, Source};
 use crate::error::{Error, Reason, Result};
-use crate::ids::{AgentId, ConversationId, DefinitionId, ReuseKey, TerminalId, UiSessionId, WorkspaceId};
+use crate::ids::{AgentId, AgentName, ConversationId, DefinitionId, ReuseKey, TerminalId, UiSessionId, WorkspaceId};
 use crate::process::ProcessId;
-use crate::spec::TerminalSpec;
+use crate::spec::{Brief, TerminalSpec};
+use crate::text::quoted;
 
 /// What a live agent or a launch must be, for a call to get it.
 #[derive(Debug, Clone)]
@@ -19,6 +20,20 @@ pub struct Wanted {
     pub conversation: Option<ConversationId>,
     pub owner: Option<UiSessionId>,
     pub include_external: bool,
+    pub name: Option<AgentName>,
+    /// Of its worktree.
+    pub branch: Option<String>,
+    pub parent: Option<TerminalId>,
+}
+
+impl Wanted {
+    /// A name is enough to get an agent. Without one, nobody is handed another's worktree or delegate by chance.
+    fn takes(&self, brief: &Brief) -> bool {
+        let (is_named, branch) = (self.name.is_some(), brief.worktree.as_ref().map(|worktree| &worktree.branch));
+        self.name == brief.name
+            && (self.branch.as_ref() == branch || is_named && self.branch.is_none())
+            && (self.parent == brief.parent || is_named && self.parent.is_none())
+    }
 }
 
 #[derive(Debug)]
@@ -31,9 +46,10 @@ pub enum Found {
 
 impl State {
     pub fn find(&mut self, wanted: &Wanted, passed_over: &[TerminalId]) -> Option<Found> {
-        let Wanted { workspace, agent, definition, reuse_key, conversation, owner, include_external } = wanted;
+        let Wanted { workspace, agent, definition, reuse_key, conversation, owner, include_external, .. } = wanted;
         let usable = |binding: &&Arc<Binding>| {
             binding.has_definition(definition.as_ref())
+                && wanted.takes(binding.brief())
                 && (conversation.is_none() || *conversation == binding.conversation)
                 && (owner.is_none() || *owner == binding.owner)
                 && binding.state != AgentState::Suspended
@@ -50,6 +66,7 @@ impl State {
         let matches = |spec: &&Arc<TerminalSpec>| {
             let Some(launched) = spec.launch.as_ref().map(|launch| &launch.identity) else { return false };
             (&spec.workspace, &launched.agent, &launched.reuse_key) == (workspace, agent, reuse_key)
+                && wanted.takes(spec.brief())
                 && definition.as_ref().is_none_or(|definition| *definition == launched.definition)
                 && (conversation.is_none() || *conversation == launched.resumed)
                 && (owner.is_none() || *owner == spec.owner)
@@ -63,12 +80,37 @@ impl State {
         if self.launches.len() >= self.limits.launches {
             return Err(Error::limit("Too many launches are in flight.", "launches", self.limits.launches));
         }
+        self.check_name(spec)?;
+        self.check_parent(spec)?;
+        spec.brief().worktree.iter().try_for_each(|worktree| self.check_worktree_is_free(&worktree.path))?;
         // The owner was open when the call came.
         let aborted =
             |error: Error| if error.reason == Reason::UiSessionNotFound { Error::launch_aborted() } else { error };
         self.open_hosted(spec).map_err(aborted)?;
         self.launches.push(spec.clone());
         Ok(())
+    }
+
+    fn check_name(&self, spec: &TerminalSpec) -> Result<()> {
+        let Some(name) = &spec.brief().name else { return Ok(()) };
+        let mut others = self.terminals_in(&spec.workspace).map(|id| &self.terminals[id].spec);
+        let Some(other) = others.find(|other| other.brief().name.as_ref() == Some(name)) else { return Ok(()) };
+        Err(Reason::NameInUse.because(format!(
+            "Terminal {} has the name {name}, and its agent is another, is suspended, or was launched with another \
+             key, worktree or parent. Choose another name, or close that terminal.",
+            other.id
+        )))
+    }
+
+    /// A closing terminal still has its worktree, since it may yet remove it.
+    pub fn check_worktree_is_free(&self, path: &str) -> Result<()> {
+        let is_there = |spec: &&Arc<TerminalSpec>| spec.brief().worktree.as_ref().is_some_and(|it| it.path == path);
+        let Some(other) = self.terminals.values().map(|terminal| &terminal.spec).find(is_there) else { return Ok(()) };
+        Err(Reason::BadWorktree.because(format!(
+            "The worktree {} is in use by terminal {}. Choose another branch, or close that terminal.",
+            quoted(path),
+            other.id
+        )))
     }
 
     /// Binds the agent and ends its launch in one step, so that no call falls between the two. Returns whether the
@@ -111,7 +153,7 @@ impl State {
 
 impl Error {
     pub fn launch_aborted() -> Self {
-        let message = "The launch was cancelled, because its terminal, workspace or UI session was closed. Call again if you still need it.";
+        let message = "The launch was cancelled, because its terminal, workspace, parent or UI session was closed, or its `close_after` passed. Call again if you still need it.";
         Reason::LaunchAborted.because(message)
     }
 }

@@ -4,6 +4,7 @@
 //! also marks it unsaved and yields the [`Effect`] that wakes whoever follows it.
 
 mod adoption;
+mod delegates;
 mod delivery;
 mod evidence;
 mod happening;
@@ -13,11 +14,13 @@ mod launches;
 mod life;
 mod prompts;
 mod questions;
+mod retries;
 mod routing;
 mod saved;
 mod terminals;
 #[cfg(test)]
 pub(crate) mod tests;
+mod timeouts;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
@@ -34,6 +37,7 @@ pub use self::life::Life;
 use self::life::TerminalState;
 pub use self::prompts::PromptRequest;
 pub use self::questions::OpenQuestion;
+pub use self::retries::FailureVerdict;
 pub use self::saved::{Records, SavedHost, SavedTerminal};
 use crate::bindings::{AgentEffect, Binding, Bindings, Change, FeedSizes, RemovalReason};
 use crate::error::{Error, Result};
@@ -56,6 +60,8 @@ pub struct State {
     workspaces: BTreeMap<WorkspaceId, BTreeMap<u64, TerminalId>>,
     /// An index of the others.
     closing: HashSet<TerminalId>,
+    /// An index of the open terminals that have a parent, by that.
+    delegates: HashMap<TerminalId, Vec<TerminalId>>,
     opened: u64,
     /// The size of all terminals' commands.
     command_bytes: usize,
@@ -84,6 +90,8 @@ pub enum Effect {
     WatchRoot(TerminalId, ProcessId),
     /// Answer with [`State::finish_reading`].
     ReadTranscript(Box<Reading>),
+    /// The turn failed with these words. Answer with [`State::judge_failure`].
+    JudgeFailure(TurnId, String),
     /// For a hosted terminal: end its processes, and then call [`State::forget_terminal`].
     Closed(TerminalId, RemovalReason),
     LaunchEnded(TerminalId, Result<Arc<Binding>>),
@@ -129,6 +137,7 @@ impl State {
             terminals: Tracked::default(),
             workspaces: BTreeMap::new(),
             closing: HashSet::new(),
+            delegates: HashMap::new(),
             opened: 0,
             command_bytes: 0,
             asking: HashMap::new(),
@@ -155,6 +164,7 @@ impl State {
             effects.extend(progress.status.is_final().then(|| self.ending(turn.clone(), now.wall, progress.clone())));
             effects.push(Effect::TurnChanged(turn, progress));
         }
+        effects.extend(self.ledger.to_judge.drain(..).map(|(turn, words)| Effect::JudgeFailure(turn, words)));
         effects.extend(self.terminals.take_touched().into_iter().map(Effect::TerminalChanged));
         effects.extend(self.router.sessions.take_touched().into_iter().map(Effect::UiSessionChanged));
         effects.extend(self.processes.records.take_touched().into_iter().map(Effect::ProcessChanged));

@@ -7,9 +7,9 @@ use super::{State, TurnEvent};
 use crate::bindings::TurnStatus;
 use crate::error::{Error, Reason, Result};
 use crate::ids::{ConversationId, RequestId, TerminalId, TurnId, WorkspaceId};
-use crate::turns::{Obstacle, Pending, Phase, Progress, Prompt, Stage, Turn, TurnFacts, UNCONFIRMED};
-
-const DEFAULT_QUEUE_TIMEOUT: Duration = Duration::from_secs(3600);
+use crate::turns::{
+    DEFAULT_QUEUE_TIMEOUT, Obstacle, Pending, Phase, Progress, Prompt, Stage, Turn, TurnFacts, UNCONFIRMED,
+};
 
 pub struct PromptRequest {
     pub terminal: TerminalId,
@@ -34,32 +34,44 @@ impl State {
         let PromptRequest { terminal, prompt, fingerprint, request_id, conversation, .. } = request;
         // A retry may come after the terminal has closed, and must still get its turn.
         if let Some((workspace, request_id)) = self.workspace_for_requests(&terminal).zip(request_id.as_ref())
-            && let Some(first) = self.ledger.repeated(workspace, request_id, fingerprint)?
+            && let Some(first) = self.ledger.repeated(workspace, request_id, Some(fingerprint))?
         {
             return Ok(first);
         }
         let (workspace, state) = (self.hosted(&terminal)?.workspace.clone(), self.binding(&terminal)?.state);
         let lane = &self.terminals[&terminal].lane;
         let seen = if self.is_hibernated(&terminal) { Some(Obstacle::Waking) } else { seen };
-        let obstacle = if lane.is_empty() { Obstacle::of(state).or(seen) } else { Some(Obstacle::EarlierPrompt) };
+        let is_free = lane.is_empty() && !lane.awaits_retry();
+        let obstacle = if is_free { Obstacle::of(state).or(seen) } else { Some(Obstacle::EarlierPrompt) };
         if let Some(why) = obstacle.filter(|why| request.refuse_if_busy && *why != Obstacle::Waking) {
             return Err(Reason::AgentBusy.because(format!("{why} Try later, or leave out `refuse_if_busy`.")));
         }
         let max = self.limits.queued_prompts;
-        if lane.queue.len() >= max {
+        if lane.queue.len() + lane.deferred.len() >= max {
             return Err(Error::limit("Too many prompts wait for this agent.", "queued_prompts", max));
         }
-        self.ledger.check_room(&prompt, !lane.is_empty())?;
+        self.ledger.check_room(&prompt, !is_free || !lane.deferred.is_empty())?;
         let (timeout, order) = (request.queue_timeout.unwrap_or(DEFAULT_QUEUE_TIMEOUT), self.ledger.latest_order + 1);
         self.record(&terminal, id.clone(), self.now.wall, TurnEvent::Queued(prompt.clone()));
         let facts = TurnFacts { id: id.clone(), terminal, workspace, request: request_id, fingerprint, order }.into();
-        let turn =
-            Turn { facts, stage: Stage::Open { prompt, conversation, expires_at: self.now.wall.checked_add(timeout) } };
+        let expires_at = self.now.wall.max(prompt.not_before.unwrap_or(self.now.wall)).checked_add(timeout);
+        let turn = Turn { facts, stage: Stage::Open { prompt, conversation, expires_at } };
         self.ledger.begin(turn.clone());
         self.ledger.update(&id, TurnStatus::Queued, &obstacle.map_or(UNCONFIRMED.into(), |why| why.to_string()), None);
-        let pending = self.pending(&turn);
-        self.change_lane(&turn.facts.terminal, |lane, _| lane.queue.extend(pending));
+        if let Some(pending) = self.pending(&turn) {
+            self.change_lane(&turn.facts.terminal, |lane, ledger| lane.enqueue(pending, ledger));
+        }
         Ok(id)
+    }
+
+    /// With a `fingerprint`, it fails if the request had another text.
+    pub fn find_turn(
+        &self,
+        workspace: &WorkspaceId,
+        id: &RequestId,
+        fingerprint: Option<u64>,
+    ) -> Result<Option<TurnId>> {
+        self.ledger.repeated(workspace, id, fingerprint)
     }
 
     fn workspace_for_requests(&self, id: &TerminalId) -> Option<&WorkspaceId> {

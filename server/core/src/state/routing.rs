@@ -3,13 +3,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::State;
+use super::{PromptRequest, State};
+use crate::bindings::{Applied, Source};
 use crate::error::{Error, Reason, Result};
-use crate::ids::{BackgroundId, SessionKey, UiSessionId};
+use crate::ids::{BackgroundId, SessionKey, TerminalId, TurnId, UiSessionId};
 use crate::process::{Exit, ProcessId};
 use crate::routing::{Event, EventKind, ProcessRecord, UiSession};
-use crate::spec::ProcessSpec;
+use crate::spec::{ProcessSpec, Requester};
 use crate::text::quoted;
+use crate::turns::Prompt;
+
+/// How long the news of a job's end waits for its agent to be free.
+const WAKE_PATIENCE: Duration = Duration::from_secs(24 * 3600);
 
 impl State {
     pub fn ui_session(&self, id: &UiSessionId) -> Result<&UiSession> {
@@ -103,8 +108,56 @@ impl State {
 
     /// Returns the processes that are no longer kept because of this one.
     pub fn process_ended(&mut self, id: &BackgroundId, exit: Exit, killed: bool) -> Vec<BackgroundId> {
+        let running = self.processes.records.get(id).filter(|record| record.end.is_none());
+        if let Some(spec) = running.map(|record| record.spec.clone()) {
+            self.wake_requester(&spec, exit, killed);
+        }
         self.processes.end(id, (exit, self.now.wall), killed);
         self.forget_old_processes()
+    }
+
+    /// The agent that is in the terminal now.
+    pub fn requester(&self, id: &TerminalId) -> Result<Requester> {
+        self.hosted(id)?;
+        let live = self.bindings.live(id).ok_or_else(|| Error::no_agent(id, "has no agent to wake"))?;
+        Ok(Requester { terminal: id.clone(), mark: live.question_prefix.clone() })
+    }
+
+    /// It is one step with the process's end, so the prompt is queued once whenever the host crashes.
+    fn wake_requester(&mut self, spec: &ProcessSpec, exit: Exit, killed: bool) {
+        let Some(Requester { terminal, mark }) = &spec.wakes else { return };
+        let (id, command) = (&spec.id, quoted(&spec.command));
+        let how = if killed { "was killed".into() } else { format!("ended with {exit}") };
+        let text = format!("Your background job {command} {how}. `agenthost bg logs {id}` prints its output.");
+        let fingerprint = Prompt::fingerprint(&text);
+        let request = PromptRequest {
+            terminal: terminal.clone(),
+            prompt: Prompt::new(&text, false).into(),
+            fingerprint,
+            request_id: None,
+            queue_timeout: Some(WAKE_PATIENCE),
+            refuse_if_busy: false,
+            conversation: None,
+        };
+        let outcome = match self.requester(terminal) {
+            Ok(present) if present.mark == *mark => self.prompt(request, TurnId::from_random(fingerprint), None),
+            _ => Err(Error::no_agent(terminal, "no longer has the agent that started it")),
+        };
+        let verdict = outcome.map(|turn| Applied(format!("queued as {turn}"))).map_err(|why| why.message.into());
+        self.note(terminal, Source::Process, format!("the background job {id} ended"), verdict);
+    }
+
+    /// The process that this request started, if it was made before.
+    pub fn repeated_process(&self, new: &ProcessSpec) -> Result<Option<&ProcessRecord>> {
+        let Some(request) = &new.request else { return Ok(None) };
+        let is_same = |it: &&ProcessRecord| (&it.spec.request, &it.spec.workspace) == (&new.request, &new.workspace);
+        match self.processes.after(0).find(is_same) {
+            Some(first) if first.spec.command != new.command => Err(Reason::RequestIdReused.because(format!(
+                "The `request_id` {} was already used for another command in this workspace. Use a new one.",
+                quoted(request.as_str())
+            ))),
+            first => Ok(first),
+        }
     }
 
     /// Returns the ended processes that were past a limit.

@@ -4,17 +4,15 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ops::Bound;
 use std::sync::Arc;
-use std::time::Instant;
 
-use super::{Effect, Life, Rest, State, TerminalState};
-use crate::bindings::{Applied, RemovalReason, Source};
+use super::{Effect, Life, State, TerminalState};
+use crate::bindings::RemovalReason;
 use crate::error::{Error, Reason, Result};
 use crate::ids::{TerminalId, WorkspaceId};
 use crate::limits::Limits;
 use crate::process::ProcessId;
 use crate::spec::TerminalSpec;
 use crate::text::quoted;
-use crate::time::earliest;
 use crate::turns::Lane;
 
 impl State {
@@ -126,6 +124,7 @@ impl State {
         if let Some(owner) = spec.owner.as_ref().and_then(|owner| self.router.sessions.change(owner)) {
             owner.owned.insert(id.clone());
         }
+        self.index_delegate(&spec);
         self.bindings.open(spec.clone(), token_vouches);
         self.workspaces.entry(spec.workspace.clone()).or_default().insert(order, id.clone());
         let (lane, handed_out_at) = (Lane::default(), Cell::new(now));
@@ -152,6 +151,7 @@ impl State {
             self.closing.insert(id.clone());
         }
         self.effects.push(Effect::Closed(id.clone(), reason));
+        self.close_delegates(&spec);
     }
 
     /// For a closing terminal whose last process has gone.
@@ -173,32 +173,6 @@ impl State {
     pub(super) fn in_order_of_ending(&self, mut ids: Vec<TerminalId>) -> Vec<TerminalId> {
         ids.sort_by_cached_key(|id| self.bindings.map().get(id).map(|binding| binding.event_order));
         ids
-    }
-
-    /// Ends what has waited too long in a terminal, and returns when to call again.
-    ///
-    /// `launch_runs` is false once a shell has followed the launched command: an agent that a person starts there is
-    /// not the launch's to end.
-    pub fn apply_timeouts(&mut self, id: &TerminalId, input_at: Option<Instant>, launch_runs: bool) -> Option<Instant> {
-        let now = self.now.instant;
-        if self.open_terminal(id)?.lane.next_expiry().is_some_and(|at| at <= now) {
-            self.terminals.change(id)?.lane.expire(now, &mut self.ledger);
-        }
-        let terminal = self.open_terminal(id)?;
-        let is_unused = self.bindings.map().get(id).is_some_and(|binding| binding.state.is_between_turns())
-            && terminal.lane.is_empty()
-            && !terminal.life.is_starting()
-            && !matches!(self.rest(id, None), Rest::Waking(_));
-        let timeout = terminal.spec.launch.as_ref().and_then(|launch| launch.idle_timeout);
-        let last_use = terminal.phase_since.max(terminal.handed_out_at.get());
-        let last_use = last_use.max(input_at.unwrap_or(last_use));
-        let idle_at = timeout.filter(|_| is_unused && launch_runs).and_then(|timeout| last_use.checked_add(timeout));
-        if idle_at.is_none_or(|at| now < at) {
-            return earliest([idle_at, terminal.lane.next_expiry()]);
-        }
-        self.note(id, Source::Launch, "idle_timeout passed", Ok(Applied("closing the terminal".into())));
-        self.close(id, RemovalReason::TerminalDisposed);
-        None
     }
 }
 

@@ -120,6 +120,8 @@ pub struct SavedActive {
 #[derive(Debug, Default)]
 pub(crate) struct Lane {
     pub queue: VecDeque<Pending>,
+    /// Those that wait for a time, and join the queue then.
+    pub deferred: Vec<Pending>,
     pub active: Option<Active>,
     pub leftover: Option<Leftover>,
     /// The latest prompt that ended unconfirmed, and that the agent may yet take.
@@ -141,7 +143,8 @@ impl Lane {
 
     /// Makes the first prompt the active one.
     pub fn activate(&mut self, transcript: Option<TranscriptMark>, ledger: &mut Ledger) {
-        let Some(pending) = self.queue.pop_front() else { return };
+        let may_go = self.has_next();
+        let Some(pending) = self.queue.pop_front_if(|_| may_go) else { return };
         ledger.update(&pending.turn, TurnStatus::Queued, UNCONFIRMED, None);
         self.was_told_to_stop = false;
         let phase = Phase::Unconfirmed;
@@ -269,14 +272,29 @@ impl Lane {
 
     /// Ends the queued turns that `is_chosen` picks, as not delivered.
     pub fn withdraw(&mut self, is_chosen: impl Fn(&Pending) -> bool, why: &str, ledger: &mut Ledger) {
-        for pending in self.queue.iter().filter(|pending| is_chosen(pending)) {
+        for pending in self.queue.iter().chain(&self.deferred).filter(|pending| is_chosen(pending)) {
             ledger.end(&pending.turn, TurnStatus::NotDelivered, "", why);
         }
         self.queue.retain(|pending| !is_chosen(pending));
+        self.deferred.retain(|pending| !is_chosen(pending));
+    }
+
+    /// Ends every turn, for a terminal that is about to close because its time is up.
+    pub fn time_out(&mut self, ledger: &mut Ledger) {
+        let earlier = ledger.news.len();
+        let was_on_its_way = self.active.as_ref().is_some_and(Active::is_on_its_way);
+        // That one ends with the terminal, whose driver must still take it back.
+        let active = self.active.clone().filter(|_| was_on_its_way);
+        self.abandon("the launch's `close_after` passed", ledger);
+        self.active = self.active.take().or(active);
+        ledger.mark_timed_out(earlier);
     }
 
     pub fn end_active(&mut self, end: &TurnEnd, ledger: &mut Ledger) {
         let Some(active) = self.active.take() else { return };
+        if self.set_aside(&active, end, ledger) {
+            return;
+        }
         ledger.end(&active.pending.turn, end.status, end.reply.as_deref().unwrap_or_default(), &end.detail);
         if active.is_on_its_way() {
             self.unconfirmed = Some(active.pending.prompt.abridged().into());

@@ -22,6 +22,8 @@ pub struct Progress {
     pub reply: Arc<str>,
     pub detail: String,
     pub question_id: Option<String>,
+    /// Its terminal's `close_after` ended it.
+    pub timed_out: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -67,13 +69,29 @@ pub(crate) struct Ledger {
     pub latest_order: u64,
     /// What those who wait for a turn have yet to hear.
     pub news: Vec<(TurnId, Progress)>,
+    /// Failures that may be usage limits, which the host has yet to be asked about.
+    pub to_judge: Vec<(TurnId, String)>,
 }
 
 impl Ledger {
     pub fn new(limits: Limits, now: SystemTime) -> Self {
         let (turns, open, requests, terminals, ended, news) = Default::default();
-        let (reply_bytes, open_bytes, cut, latest_order) = Default::default();
-        Self { limits, now, turns, open, requests, terminals, ended, reply_bytes, open_bytes, cut, latest_order, news }
+        let (reply_bytes, open_bytes, cut, latest_order, to_judge) = Default::default();
+        Self {
+            limits,
+            now,
+            turns,
+            open,
+            requests,
+            terminals,
+            ended,
+            reply_bytes,
+            open_bytes,
+            cut,
+            latest_order,
+            news,
+            to_judge,
+        }
     }
 
     pub fn get(&self, id: &TurnId) -> Result<(Arc<TurnFacts>, Progress)> {
@@ -106,12 +124,18 @@ impl Ledger {
     }
 
     /// The turn that this request began, if it was made before.
-    pub fn repeated(&self, workspace: &WorkspaceId, request: &RequestId, fingerprint: u64) -> Result<Option<TurnId>> {
+    pub fn repeated(
+        &self,
+        workspace: &WorkspaceId,
+        request: &RequestId,
+        fingerprint: Option<u64>,
+    ) -> Result<Option<TurnId>> {
         match self.requests.get(&(workspace.clone(), request.clone())) {
-            Some(first) if first.fingerprint != fingerprint => Err(Reason::RequestIdReused.because(format!(
-                "The `request_id` {} was already used for another text in this workspace. Use a new one.",
-                quoted(request.as_str())
-            ))),
+            Some(first) if fingerprint.is_some_and(|it| it != first.fingerprint) => Err(Reason::RequestIdReused
+                .because(format!(
+                    "The `request_id` {} was already used for another text in this workspace. Use a new one.",
+                    quoted(request.as_str())
+                ))),
             first => Ok(first.map(|first| first.id.clone())),
         }
     }
@@ -144,8 +168,36 @@ impl Ledger {
             Stage::Open { prompt, .. } => {
                 self.open_bytes += size_of_open(&prompt);
                 self.open.insert(turn.facts.id.clone(), Progress::default());
+                self.ask_verdict(&turn.facts.id, &prompt);
             }
             Stage::Ended { at, progress } => self.keep_ended(at, turn.facts, progress.reply.len()),
+        }
+    }
+
+    /// Gives an open turn another prompt, for its next attempt.
+    pub fn amend(&mut self, id: &TurnId, new: Arc<Prompt>, expiry: Option<SystemTime>) -> Option<Turn> {
+        let turn = self.turns.change(id)?;
+        let Stage::Open { prompt, expires_at, .. } = &mut turn.stage else { return None };
+        self.open_bytes = self.open_bytes + size_of_open(&new) - size_of_open(prompt);
+        *prompt = new.clone();
+        *expires_at = expiry;
+        let turn = turn.clone();
+        self.ask_verdict(id, &new);
+        Some(turn)
+    }
+
+    fn ask_verdict(&mut self, id: &TurnId, prompt: &Prompt) {
+        let unjudged = prompt.retry.as_ref().filter(|retry| !retry.is_judged);
+        self.to_judge.extend(unjudged.map(|retry| (id.clone(), retry.failure.clone())));
+    }
+
+    /// For the turns that have ended since `news` had this length.
+    pub fn mark_timed_out(&mut self, since: usize) {
+        for (id, told) in &mut self.news[since..] {
+            if let Some(Turn { stage: Stage::Ended { progress, .. }, .. }) = self.turns.change(id) {
+                progress.timed_out = true;
+                told.timed_out = true;
+            }
         }
     }
 
@@ -153,7 +205,8 @@ impl Ledger {
     pub fn update(&mut self, id: &TurnId, status: TurnStatus, detail: &str, question_id: Option<&String>) {
         let Some(progress) = self.open.get_mut(id) else { return };
         if (progress.status, &*progress.detail, progress.question_id.as_ref()) != (status, detail, question_id) {
-            *progress = Progress { status, reply: "".into(), detail: detail.into(), question_id: question_id.cloned() };
+            *progress =
+                Progress { status, detail: detail.into(), question_id: question_id.cloned(), ..Progress::default() };
             self.news.push((id.clone(), progress.clone()));
         }
     }
@@ -161,12 +214,20 @@ impl Ledger {
     /// A turn ends once: its first outcome stands.
     pub fn end(&mut self, id: &TurnId, status: TurnStatus, reply: &str, detail: &str) {
         let Some(turn) = self.open.remove(id).and_then(|_| self.turns.change(id)) else { return };
+        let (mut status, mut detail) = (status, detail.to_owned());
         if let Stage::Open { prompt, .. } = &turn.stage {
             self.open_bytes -= size_of_open(prompt);
+            // "Not delivered" would invite a caller to run it from the start again.
+            if let Some(retry) =
+                prompt.retry.as_ref().filter(|_| status == TurnStatus::NotDelivered && prompt.has_run())
+            {
+                status = TurnStatus::Failed;
+                detail = format!("{}\nIt was not tried again. {detail}", retry.failure);
+            }
         }
         let (len, max) = (reply.len(), self.limits.reply_bytes);
         let mut progress =
-            Progress { status, reply: clip(reply, max).into(), detail: detail.into(), question_id: None };
+            Progress { status, reply: clip(reply, max).into(), detail: detail.clone(), ..Progress::default() };
         if len > max {
             let cut = Error::limit(format!("The reply of {len} bytes was cut."), "reply_bytes", max);
             progress.detail = format!("{detail} {cut}").trim_start().to_owned();

@@ -1,6 +1,7 @@
 //! A prompt as text that no terminal can take for anything else, and how it is known again in an agent's hooks.
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use crate::policy::Policy;
 
@@ -17,12 +18,47 @@ pub struct Prompt {
     pub gist: String,
     /// Decides the questions of its turn.
     pub policy: Option<Arc<Policy>>,
+    pub not_before: Option<SystemTime>,
+    /// Set if it is to be tried again after a usage limit.
+    pub retry: Option<Retry>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Retry {
+    /// How often it has been queued again.
+    pub count: u32,
+    /// The detail of its latest failure.
+    pub failure: String,
+    /// False from a failure until it is known to be a usage limit.
+    pub is_judged: bool,
+}
+
+impl Retry {
+    pub fn wanted() -> Self {
+        Self { is_judged: true, ..Self::default() }
+    }
 }
 
 impl Prompt {
     pub fn new(text: &str, as_command: bool) -> Self {
         let text = inert(text);
-        Self { gist: letters(&text).take(GIST_CHARS).collect(), text, as_command, policy: None }
+        Self {
+            gist: letters(&text).take(GIST_CHARS).collect(),
+            text,
+            as_command,
+            policy: None,
+            not_before: None,
+            retry: None,
+        }
+    }
+
+    /// The agent has had it before, so it can no longer end as not delivered.
+    pub(super) fn has_run(&self) -> bool {
+        self.retry.as_ref().is_some_and(|retry| retry.count > 0 || !retry.is_judged)
+    }
+
+    pub(super) fn awaits_verdict(&self) -> bool {
+        self.retry.as_ref().is_some_and(|retry| !retry.is_judged)
     }
 
     /// Agents trim, wrap and extend what they were given, so equality is too much to ask.
@@ -42,6 +78,7 @@ impl Prompt {
             text: letters(&self.text).take(SEARCHED_CHARS / 2).collect(),
             gist: self.gist.clone(),
             policy: None,
+            retry: None,
             ..*self
         }
     }

@@ -19,6 +19,7 @@ pub fn process(pid: i32) -> ProcessId {
 pub fn spec(id: TerminalId, workspace: &str) -> Arc<TerminalSpec> {
     let launch = LaunchSpec {
         hibernate_after: None,
+        brief: None,
         token: TokenHash(TOKEN.into()),
         identity: identity(),
         timeout: Duration::from_secs(10),

@@ -5,7 +5,8 @@ use crate::ids::{DefinitionId, ReuseKey, UiSessionId};
 pub fn wanted() -> Wanted {
     let (workspace, launched) = (WorkspaceId::new("w").unwrap(), rig::identity());
     let (agent, reuse_key) = (launched.agent, launched.reuse_key);
-    Wanted { workspace, agent, definition: None, reuse_key, conversation: None, owner: None, include_external: false }
+    let (definition, conversation, owner, include_external, name, branch, parent) = Default::default();
+    Wanted { workspace, agent, definition, reuse_key, conversation, owner, include_external, name, branch, parent }
 }
 
 fn found(rig: &mut Rig, wanted: &Wanted) -> &'static str {

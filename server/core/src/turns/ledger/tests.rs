@@ -38,7 +38,7 @@ fn ended_turns_are_forgotten_oldest_first_with_their_request_ids() {
         for (index, turn) in turns.iter().enumerate() {
             let found = [
                 ledger.get(&turn.id).is_ok(),
-                ledger.repeated(&workspace(), turn.request.as_ref().unwrap(), 7).unwrap().is_some(),
+                ledger.repeated(&workspace(), turn.request.as_ref().unwrap(), Some(7)).unwrap().is_some(),
                 ledger.workspace_of(&turn.terminal).is_some(),
             ];
             assert_eq!(found, [index == 0 || index > ends.len() - kept; 3], "{name}, turn {index}");
@@ -56,8 +56,11 @@ fn a_request_id_names_one_text_in_one_workspace() {
         ("w", "other", 7, Ok(None)),
         ("other", "r", 8, Ok(None)),
     ] {
-        let found =
-            ledger.repeated(&WorkspaceId::new(workspace).unwrap(), &RequestId::new(request).unwrap(), fingerprint);
+        let found = ledger.repeated(
+            &WorkspaceId::new(workspace).unwrap(),
+            &RequestId::new(request).unwrap(),
+            Some(fingerprint),
+        );
         let found = found.map_err(|error| error.reason);
         assert_eq!(found, expected, "{request} in {workspace}");
     }
@@ -71,7 +74,6 @@ fn an_ended_turn_never_changes() {
     ledger.end(&turn.id, TurnStatus::Completed, "reply", "");
     ledger.end(&turn.id, TurnStatus::AgentExited, "", "gone");
     ledger.update(&turn.id, TurnStatus::Running, "", None);
-    let ended =
-        Progress { status: TurnStatus::Completed, reply: "reply".into(), detail: String::new(), question_id: None };
+    let ended = Progress { status: TurnStatus::Completed, reply: "reply".into(), ..Progress::default() };
     assert_eq!(ledger.get(&turn.id).unwrap().1, ended);
 }

@@ -23,6 +23,7 @@ fn play_paused(keys: &str, may_trust: bool, script: Script, pause: Duration) -> 
     let agent = rig.agent.clone();
     let launch = LaunchSpec {
         hibernate_after: None,
+        brief: None,
         token: TokenHash(String::new()),
         identity: LaunchIdentity {
             agent: agent.id.clone(),
