@@ -4,12 +4,6 @@ COPY . .
 ARG PROFILE=release
 RUN cargo install --locked --path . --profile "$PROFILE" --root /out
 
-FROM node:22-bookworm-slim AS dashboard
-WORKDIR /src
-COPY proto proto
-COPY client/web client/web
-RUN client/web/build
-
 FROM debian:bookworm-slim
 # Debian keeps only the latest version of a package, so a pin would soon break the build.
 # hadolint ignore=DL3008
@@ -18,7 +12,6 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --create-home --uid 1000 --shell /bin/bash agent
 COPY --from=build /out/bin/agenthost /usr/local/bin/agenthost
-COPY --from=dashboard /src/client/web/dashboard/dist /usr/local/share/agenthost/dashboard
 
 USER 1000:1000
 WORKDIR /home/agent

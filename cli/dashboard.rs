@@ -5,7 +5,7 @@ use std::{
     process::{Command, Stdio},
 };
 
-use agenthost_client::v1::{OpenDashboardRequest, OpenDashboardResponse};
+use agenthost_client::v1::{CloseDashboardRequest, OpenDashboardRequest, OpenDashboardResponse};
 use anyhow::Result;
 
 use crate::common::{Exit, Globals, output};
@@ -16,14 +16,23 @@ pub struct Args {
     /// Only print the link, which works once
     #[arg(long)]
     no_open: bool,
-    /// The loopback port to serve it on, as for an SSH tunnel [default: any free one]
+    /// The loopback port to serve it on, as for an SSH tunnel [default: the last one, else a free one]
     #[arg(long)]
     port: Option<u16>,
+    /// Sign every browser out and give up the port. It restarts the host, which ends no agent
+    #[arg(long, conflicts_with_all = ["no_open", "port"])]
+    close: bool,
 }
 
 #[tokio::main(flavor = "current_thread")]
 pub async fn run(args: Args, globals: &Globals) -> Result<Exit> {
     let client = globals.running_client().await?;
+    if args.close {
+        let closed = client.host().close_dashboard(CloseDashboardRequest {}).await?.into_inner();
+        output::note("The dashboard is closed, and every browser is signed out of it.");
+        globals.print(&closed, |_| String::new())?;
+        return Ok(Exit::OK);
+    }
     let link = if globals.is_remote() {
         // That machine's loopback is out of reach, but its TCP listener serves the page too.
         output::note("Sign in with the text of the host's token file.");

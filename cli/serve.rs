@@ -33,7 +33,7 @@ pub struct Args {
     /// Let browsers reach the TCP listener by this DNS name, beside localhost and IP addresses. Repeatable
     #[arg(long, value_name = "NAME", requires = "listen")]
     allow_host: Vec<HostName>,
-    /// The built dashboard [default: ../share/agenthost/dashboard from this program, else the checkout's]
+    /// A build of the dashboard to serve in place of the built-in one
     #[arg(long, env = "AGENTHOST_DASHBOARD_DIR", value_name = "DIR")]
     dashboard_dir: Option<OsString>,
     /// On SIGTERM, leave agents and background processes running for the next host

@@ -12,7 +12,7 @@ export default defineConfig({
   reporter: "list",
   timeout: 300_000,
   expect: { timeout: 60_000 },
-  use: { launchOptions: { executablePath }, viewport: { width: 1280, height: 800 }, screenshot: "only-on-failure" },
+  use: { launchOptions: { executablePath }, viewport: { width: 1366, height: 768 }, screenshot: "only-on-failure" },
   projects: [
     { name: "host", testMatch: "*.spec.ts" },
     { name: "bench", testMatch: "bench.ts" },

@@ -34,6 +34,7 @@ mod store;
 mod succession;
 mod terminal;
 mod time;
+mod typed_folder;
 mod upkeep;
 mod wire;
 mod worktrees;

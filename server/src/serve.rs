@@ -43,7 +43,7 @@ pub struct ServeOptions {
     /// `None` reads the default file, if there is one.
     pub config: Option<PathBuf>,
     pub tcp: Option<TcpOptions>,
-    /// The built dashboard. `None` looks beside this program, then in the checkout that it was built from.
+    /// A build of the dashboard to serve. `None` serves the one inside this program.
     pub dashboard_dir: Option<PathBuf>,
     /// SIGTERM leaves every process to the next host, instead of ending it.
     pub keep_on_sigterm: bool,
@@ -145,7 +145,7 @@ async fn run(
         };
         if keeps { drop(stopper.hand_over(Shutdown::Leave).await) } else { stopper.stop().await }
     });
-    let page = rpc::Page::new(options.dashboard_dir, &bin);
+    let page = rpc::Page::new(options.dashboard_dir);
     let dashboard = Arc::new(rpc::Dashboard::new(page.clone(), &state_dir));
     let (listener, arguments) = (unix.clone(), options.arguments);
     let upkeep = Upkeep {
@@ -205,6 +205,6 @@ pub async fn stop_orphans(socket: &Path, state_dir: &Path, config: Option<&Path>
     let ended =
         children::stop_orphans(state_dir, spare).await.or_explain("end what is kept in", state_dir, "Try again.")?;
     forget_last();
-    rpc::forget_dashboard(state_dir);
+    rpc::drop_exposed_token(state_dir);
     Ok(ended)
 }

@@ -219,7 +219,19 @@ async fn a_port_that_cannot_be_had_is_refused_by_name() {
 }
 
 #[tokio::test]
-async fn a_sign_in_outlives_a_crash_but_not_a_stop() {
+async fn the_page_is_inside_the_binary() {
+    let host = Host::start().await;
+    let (address, _) = link(&host).await;
+    for path in ["/", "/page.js"] {
+        let file = get(&address, path).await;
+        assert_eq!((file.status(), file.header("content-encoding")), ("200", Some("gzip")), "{path}");
+        assert_contains(file.header("content-security-policy").unwrap(), "default-src 'none'");
+    }
+    assert_eq!(get(&address, "/other.js").await.status(), "404");
+}
+
+#[tokio::test]
+async fn the_port_and_a_sign_in_outlive_a_crash_and_a_stop() {
     let mut host = with_page().start().await;
     let (address, code) = link(&host).await;
     let token = sign_in(&address, &code).await.unwrap();
@@ -229,14 +241,45 @@ async fn a_sign_in_outlives_a_crash_but_not_a_stop() {
 
     host.run(&["stop"]).await;
     host.start_again().await;
-    let (address, code) = link(&host).await;
-    assert!(!admits(&address, &token).await);
+    assert!(admits(&address, &token).await);
+    assert_eq!(link(&host).await.0, address);
+}
 
+#[tokio::test]
+async fn a_stop_drops_a_token_of_the_first_release_and_keeps_its_port() {
+    for crashes in [false, true] {
+        let mut host = with_page().start().await;
+        let (address, _) = link(&host).await;
+        host.crash().await;
+        let (port, token) = (address.rsplit(':').next().unwrap(), "0".repeat(64));
+        host.write("state/dashboard.json", &format!(r#"{{"port":{port},"token":"{token}"}}"#));
+        host.start_again().await;
+        assert!(admits(&address, &token).await);
+
+        if crashes {
+            host.crash().await;
+        }
+        host.run(&["stop"]).await;
+        host.start_again().await;
+        assert_eq!(link(&host).await.0, address);
+        assert!(!admits(&address, &token).await);
+    }
+}
+
+#[tokio::test]
+async fn closing_the_dashboard_signs_browsers_out_and_ends_no_terminal() {
+    let host = with_page().start().await;
+    let terminal = host.open_terminal("exec cat").await.terminal_id;
+    let (address, code) = link(&host).await;
     let token = sign_in(&address, &code).await.unwrap();
-    host.crash().await;
-    host.run(&["stop"]).await;
-    host.start_again().await;
+    assert_eq!(host.run(&["dashboard", "--close"]).await.code, Some(0));
+    until("the port to be closed", async || TcpStream::connect(&address).await.is_err()).await;
+    until("the record to go", async || !host.path("state/dashboard.json").exists()).await;
+    until("the next host", async || host.client.host().get_status(GetStatusRequest {}).await.is_ok()).await;
+
     assert!(!admits(&link(&host).await.0, &token).await);
+    host.type_in(&terminal, "still here\r").await;
+    host.until_screen(&terminal, "still here").await;
 }
 
 #[tokio::test]

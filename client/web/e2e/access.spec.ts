@@ -4,9 +4,9 @@ import { pathToFileURL } from "node:url";
 
 import { Code, connect, errorReason } from "@agenthost/client";
 
-import { banner, button, expect, icon, screen, test } from "./support/fixtures.js";
+import { banner, button, expect, icon, news, promptBox, region, row, screen, test } from "./support/fixtures.js";
 
-test("a link signs in once, and no secret reaches a URL or the log", async ({ page, context, host }) => {
+test("a link signs in once, and no secret reaches a URL or the log", async ({ page, browser, host }) => {
   const urls: string[] = [];
   page.on("request", (request) => urls.push(request.url().replace(/#.*/, "")));
   const link = await host.link();
@@ -15,18 +15,19 @@ test("a link signs in once, and no secret reaches a URL or the log", async ({ pa
   await page.reload();
   await expect(page.getByText("No agents are running")).toBeVisible();
 
-  const secrets = [link.split("#code=")[1] ?? "", await page.evaluate(() => sessionStorage.getItem("token") ?? "")];
+  const secrets = [link.split("#code=")[1] ?? "", await page.evaluate(() => localStorage.getItem("token") ?? "")];
   const visible = [...urls, page.url(), host.log].join();
   for (const secret of secrets) {
     expect(secret.length).toBeGreaterThanOrEqual(32);
     expect(visible).not.toContain(secret);
   }
 
-  const second = await context.newPage();
+  const second = await browser.newPage();
   await second.goto(link);
   await expect(second.getByRole("alert")).toHaveText("This link has been used or has expired.");
   await second.goto(await host.link());
   await expect(second.getByText("No agents are running")).toBeVisible();
+  await second.close();
 });
 
 test("the file that is handed to the browser signs it in", async ({ page, host }) => {
@@ -37,20 +38,62 @@ test("the file that is handed to the browser signs it in", async ({ page, host }
 
 test("the TCP listener serves the page too, and it takes the token file's text", async ({ page, host }) => {
   await page.goto(await host.listen());
-  await page.getByLabel("token file").fill("a wrong token");
+  await page.getByText("I have a token").click();
+  await page.getByLabel("Token").fill("a wrong token");
   await button(page, "Sign in").click();
   await expect(page.getByRole("alert")).toHaveText("That is not this host's token.");
-  await page.getByLabel("token file").fill(host.token);
+  await page.getByLabel("Token").fill(host.token);
   await button(page, "Sign in").click();
   await expect(page.getByText("No agents are running")).toBeVisible();
 });
 
-test("a tab whose token the host does not know is asked to sign in again", async ({ page, host }) => {
-  await page.goto(await host.link());
+test("a second tab, a bookmark and a tab that outlasts a stop are signed in, on the same port", async ({ page, context, host }) => {
+  const link = await host.link();
+  const bookmark = new URL(link).origin;
+  await page.goto(bookmark);
+  await expect(page.getByText("agenthost dashboard")).toBeVisible();
+  await expect(page.getByText("token file")).toBeHidden();
+  const [second, third] = [await context.newPage(), await context.newPage()];
+  await second.goto(link);
   await expect(page.getByText("No agents are running")).toBeVisible();
-  await page.evaluate(() => sessionStorage.setItem("token", "of an earlier host"));
-  await page.reload();
+  await second.close();
+
+  await host.stop();
+  await expect(page.getByRole("alert")).toContainText("If the host was stopped, agenthost dashboard starts it.");
+  await host.start();
+  await host.report("w", "after", "claude", "Start");
+  await expect(icon(page, { terminalId: "after" })).toBeVisible();
+  await expect(banner(page)).toBeHidden();
+
+  // No tab is open across this one, so only what the browser stores can sign in.
+  await page.goto("about:blank");
+  await host.stop();
+  await host.start();
+  await third.goto(bookmark);
+  await expect(third.getByText("No agents are running")).toBeVisible();
+  expect(new URL(await host.link()).origin).toBe(bookmark);
+
+  await page.goto(bookmark);
+  await button(page, "Sign out").click();
+  for (const tab of [page, third]) await expect(tab.getByText("To sign this browser in")).toBeVisible();
+});
+
+test("a browser whose sign-in the host has dropped is asked to sign in again", async ({ page, host }) => {
+  const link = await host.link();
+  await page.goto(link);
+  await expect(page.getByText("No agents are running")).toBeVisible();
+  await host.cli("dashboard", "--close");
+  await expect(banner(page)).toBeVisible();
+  await expect(() => host.cli("dashboard", "--no-open", "--port", new URL(link).port)).toPass();
   await expect(page.getByRole("alert")).toContainText("no longer accepts");
+});
+
+test("a copy of the binary alone opens the dashboard", async ({ page, host }) => {
+  await host.stop();
+  await host.startInstalled();
+  const binding = await host.launch("demo");
+  await page.goto(await host.link(binding));
+  await expect(screen(page)).toContainText("echo replies");
 });
 
 for (const listener of ["dashboard", "--listen"]) {
@@ -61,7 +104,8 @@ for (const listener of ["dashboard", "--listen"]) {
     const url = new URL(listener === "dashboard" ? await host.link() : await host.listen());
     await page.goto(url.href);
     if (listener === "--listen") {
-      await page.getByLabel("token file").fill(host.token);
+      await page.getByText("I have a token").click();
+      await page.getByLabel("Token").fill(host.token);
       await button(page, "Sign in").click();
     }
     await expect(page.getByText("No agents are running")).toBeVisible();
@@ -108,22 +152,24 @@ test("errors keep their code and reason over gRPC-Web", async ({ host }) => {
 test("names, titles, questions and replies stay text", async ({ page, host }) => {
   const markup = (what: string) => `<img src=x><b class="made">${what}</b>`;
   const binding = await host.launch(markup("workspace"));
-  await page.goto(await host.link());
+  await page.goto(await host.link(binding));
   await expect(page.getByRole("heading", { name: `echo in ${markup("workspace")}` })).toBeVisible();
 
-  await page.getByRole("textbox", { name: "Prompt" }).fill(markup("reply"));
+  await promptBox(page).fill(markup("reply"));
   await page.keyboard.press("Enter");
-  await expect(page.getByRole("status", { name: "Your last prompt" })).toContainText(markup("reply"));
+  await expect(page.locator(".ah-markdown")).toContainText(markup("reply"));
   await expect(screen(page)).toContainText(markup("reply"));
   await host.prompt(binding, `echo:ask ${markup("question")}`);
-  await expect(page.getByRole("region", { name: "Question" })).toContainText(markup("question"));
-  await expect(page.getByRole("region", { name: "Needs you" })).toContainText(markup("question"));
+  await expect(region(page, "Questions")).toContainText(markup("question"));
   await expect(page.locator(".made, img[src=x]")).toHaveCount(0);
 
-  const command = `printf '\\033]2;%s\\007' '${markup("title")}'; exec cat`;
-  const { terminal } = await host.client.terminals.createTerminal({ workspaceId: "w", command });
-  await icon(page, { terminalId: terminal?.terminalId ?? "" }).click();
-  await expect(page.locator(".console-bar")).toContainText(markup("title"));
+  await row(page, await host.shell("w", `printf '\\033]2;%s\\007' '${markup("title")}'; exec cat`)).click();
+  await expect(page.locator(".ah-terminal-bar")).toContainText(markup("title"));
+  await expect(page.locator(".made, img[src=x]")).toHaveCount(0);
+
+  await host.turn(await host.launch("other"), markup("news"));
+  await page.getByRole("link", { name: "Inbox" }).click();
+  await expect(news(page).locator(".ah-markdown")).toContainText(markup("news"));
   await expect(page.locator(".made, img[src=x]")).toHaveCount(0);
 });
 

@@ -1,9 +1,11 @@
-// Change to paint in the dashboard, with 1,000 agents and 200 changes a second. It prints figures and sets no limit.
+// The dashboard's speed with 1,000 agents, and with a conversation of 10,000 events. It prints figures and sets no limit.
 
 import { cpus, loadavg } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 
-import { expect, icon, test, workspaces } from "./support/fixtures.js";
+import { AgentState } from "@agenthost/client";
+
+import { expect, icon, promptBox, region, test, workspaces } from "./support/fixtures.js";
 
 const AGENTS = 1000;
 const AGENTS_PER_WORKSPACE = 20;
@@ -37,7 +39,7 @@ function record(timedRows: number): Recording {
     });
   for (const row of [...document.querySelectorAll<HTMLElement>(".row")].slice(0, timedRows)) {
     new MutationObserver(() => {
-      const change = { terminalId: row.dataset.place ?? "", state: row.querySelector("svg")?.dataset.state ?? "" };
+      const change = { terminalId: row.parentElement?.dataset.terminal ?? "", state: row.querySelector("svg")?.dataset.state ?? "" };
       afterPaint(() => recording.paints.push({ ...change, at: Date.now() }));
     }).observe(row, { subtree: true, attributeFilter: ["data-state"] });
   }
@@ -66,10 +68,9 @@ test("change to paint", async ({ page, host }) => {
   };
   for (let agent = 0; agent < AGENTS; agent++) await report(agent, "Attached");
   const typist = await host.launch("typing");
-  await page.goto(await host.link());
+  await page.goto(await host.link(typist));
   await expect(workspaces(page).locator(".row")).toHaveCount(AGENTS + 1);
-  await page.locator(`[data-place="${typist.terminalId}"]`).dispatchEvent("click");
-  await page.locator("#prompt").focus();
+  await promptBox(page).focus();
   const recorder = await page.evaluateHandle(record, TIMED_ROWS);
   const loadBefore = loadavg()[0]?.toFixed(1);
 
@@ -113,4 +114,56 @@ change to paint  ${summary(delays)}; ${sent.length - delays.length} more had no 
 key to paint     ${summary(keyDelays)}
 between frames   ${summary(frameGaps)}
 ${cpus().length} cores of ${cpus()[0]?.model}; load ${loadBefore} before, ${loadavg()[0]?.toFixed(1)} after`);
+});
+
+test("a long conversation", async ({ page, host }) => {
+  const EVENTS = 10_000;
+  const LIVE_EVENTS = 200;
+  const binding = await host.launch("long");
+  await host.prompt(binding, "echo:wait");
+  await expect.poll(async () => (await host.bindings("long"))[0]?.state).toBe(AgentState.WORKING);
+  const step = (n: number) => [
+    { type: "text", text: `Step ${n} looks at **the tests** of \`module_${n}\`:\n\n- one thing\n- another` },
+    { type: "tool_started", id: `c${n}`, tool: "Bash", input: { command: `cargo test module_${n}` } },
+    { type: "tool_finished", id: `c${n}`, failed: false },
+  ];
+  const steps = Math.ceil(EVENTS / 3);
+  for (let first = 0; first < steps; first += 20) {
+    await host.note(binding, Array.from({ length: 20 }, (_, at) => step(first + at)).flat());
+  }
+  await host.note(binding, [{ type: "text", text: "The last of them." }]);
+
+  await page.goto(await host.link());
+  await expect(icon(page, binding)).toBeVisible();
+  // Each text is timed to the end of the first frame that has it.
+  const painted = await page.evaluateHandle(() => {
+    const times: Record<string, number> = {};
+    new MutationObserver(() => {
+      const last = [...document.querySelectorAll(".ah-parts > .ah-markdown p")].at(-1)?.textContent ?? "";
+      requestAnimationFrame(() => setTimeout(() => (times[last] ??= Date.now())));
+    }).observe(document.body, { childList: true, characterData: true, subtree: true });
+    return times;
+  });
+  const opened = await icon(page, binding).evaluate((svg) => (svg.closest("a")?.click(), Date.now()));
+  await expect.poll(async () => (await painted.jsonValue())["The last of them."]).toBeDefined();
+  await expect(region(page, "Conversation")).toContainText(/Show earlier steps \(6,\d{3}\)/);
+  await promptBox(page).focus();
+  const recorder = await page.evaluateHandle(record, 0);
+
+  const sent = new Map<string, number>();
+  for (let n = 0; n < LIVE_EVENTS; n++) {
+    sent.set(`Live ${n}`, Date.now());
+    await host.note(binding, [...step(steps + 20 + n).slice(1), { type: "text", text: `Live ${n}` }]);
+    if (n % 4 === 0) await page.keyboard.press("x");
+    await sleep(50);
+  }
+  await expect.poll(async () => (await painted.jsonValue())[`Live ${LIVE_EVENTS - 1}`]).toBeDefined();
+  const [times, { frameGaps, keyDelays }] = [await painted.jsonValue(), await recorder.jsonValue()];
+  const delays = [...sent].flatMap(([text, at]) => (times[text] ? times[text] - at : []));
+  console.log(`A running turn of ${EVENTS} events, and then ${LIVE_EVENTS} more steps
+click to its end ${(times["The last of them."] ?? 0) - opened} ms
+event to paint   ${summary(delays)}; ${sent.size - delays.length} more had no paint of their own
+key to paint     ${summary(keyDelays)}
+between frames   ${summary(frameGaps)}
+load ${loadavg()[0]?.toFixed(1)}`);
 });

@@ -1,7 +1,7 @@
 import { stateLabel } from "@agenthost/client";
 import type { Page } from "@playwright/test";
 
-import { banner, button, expect, icon, screen, setHidden, test, workspaces } from "./support/fixtures.js";
+import { banner, button, expect, icon, promptBox, region, screen, terminalIsLive, test, workspaces } from "./support/fixtures.js";
 import type { Host } from "./support/host.js";
 
 async function expectPageToEqualList(page: Page, host: Host): Promise<void> {
@@ -15,7 +15,7 @@ async function expectPageToEqualList(page: Page, host: Host): Promise<void> {
   const shown = () =>
     workspaces(page)
       .locator(".row")
-      .evaluateAll((rows) => rows.map((row) => `${row.dataset.place} ${row.querySelector("svg")?.ariaLabel}`));
+      .evaluateAll((rows) => rows.map((row) => `${row.parentElement?.dataset.terminal} ${row.querySelector("svg")?.ariaLabel}`));
   await expect.poll(async () => (await shown()).sort()).toEqual((await listed()).sort());
 }
 
@@ -27,7 +27,7 @@ test("after a cut connection the page equals the list, and the terminal misses n
   const binding = await host.launch("a");
   await host.report("b", "goes", "codex", "Start");
   await host.report("b", "changes", "claude", "Start");
-  await page.goto(await wire.carry(await host.link()));
+  await page.goto(await wire.carry(await host.link(binding)));
   await expect(screen(page)).toContainText("echo replies");
 
   wire.cut();
@@ -66,10 +66,11 @@ test("a connection that dies without a word is noticed", async ({ page, host, wi
 for (const how of ["crash", "restart"]) {
   test(`the page rides through a ${how} of the host, signed in and able to type`, async ({ page, host }) => {
     const binding = await host.launch("a");
-    await page.goto(await host.link());
+    await page.goto(await host.link(binding));
     await expect(screen(page)).toContainText("echo replies");
 
-    const reopened = page.waitForResponse("**/StreamOutputs");
+    const token = () => page.evaluate(() => localStorage.getItem("token"));
+    const first = await token();
     if (how === "crash") {
       await host.stop("SIGKILL");
       await expect(banner(page)).toBeVisible();
@@ -77,13 +78,13 @@ for (const how of ["crash", "restart"]) {
     } else {
       await host.client.admin.restart({});
     }
-    await reopened;
+    await expect.poll(token).not.toBe(first);
     await expect(banner(page)).toBeHidden();
     await expect.poll(() => host.watchers().catch(() => 0)).toBe(1);
     await host.report("b", "after", "claude", "Start");
     await expectPageToEqualList(page, host);
 
-    await expect(button(page, "Fit")).toBeEnabled();
+    await terminalIsLive(page);
     await page.locator(".xterm").click();
     await page.keyboard.type("still here\n");
     await expect(screen(page).getByText("still here")).toHaveCount(2);
@@ -91,19 +92,34 @@ for (const how of ["crash", "restart"]) {
   });
 }
 
-test("eight tabs work within the browser's six connections", async ({ context, host }) => {
-  const binding = await host.launch("a");
-  for (let count = 0; count < 8; count++) {
-    for (const other of context.pages()) await setHidden(other, true);
-    const tab = await context.newPage();
-    await tab.goto(await host.link());
-    await expect(screen(tab)).toContainText("echo replies");
+test("seven visible windows, each with its own terminal and running turn, all work", async ({ context, host }) => {
+  const windows = [];
+  for (let count = 0; count < 7; count++) {
+    const binding = await host.launch(`w${count}`);
+    await host.prompt(binding, "echo:wait");
+    const page = await context.newPage();
+    await page.goto(await host.link(binding));
+    await expect(screen(page)).toContainText("Working.");
+    windows.push({ page, binding });
   }
-  await expect.poll(() => host.watchers()).toBe(2);
+  for (const { page, binding } of windows.filter((_, at) => at % 3 === 0)) {
+    await host.note(binding, [{ type: "text", text: `news of ${binding.workspaceId}` }]);
+    await expect(region(page, "Conversation")).toContainText(`news of ${binding.workspaceId}`);
+    await promptBox(page).fill("afterwards");
+    await page.keyboard.press("Enter");
+    await button(page, "Interrupt").dispatchEvent("click");
+    await expect(screen(page)).toContainText("> afterwards");
+  }
+  for (const { page } of windows) await page.close();
+  await expect.poll(() => host.watchers()).toBe(0);
+});
 
+test("a browser with no shared worker streams by itself", async ({ page, host }) => {
+  await page.addInitScript("delete window.SharedWorker");
+  const binding = await host.launch("a");
+  const streamed = page.waitForRequest("**/StreamOutputs");
+  await page.goto(await host.link(binding));
+  await streamed;
   await host.prompt(binding, "echo:wait");
-  const sleeper = context.pages()[3] as Page;
-  await setHidden(sleeper, false);
-  await expect(icon(sleeper, binding)).toHaveAccessibleName("echo, working");
-  await expect(screen(sleeper)).toContainText("Working.");
+  await expect(icon(page, binding)).toHaveAccessibleName("echo, working");
 });

@@ -1,6 +1,7 @@
 import type { Locator, Page } from "@playwright/test";
 
-import { button, expect, screen, test, violations } from "./support/fixtures.js";
+import { button, expect, press, promptBox, screen, terminalIsLive, test, violations } from "./support/fixtures.js";
+import { ASKER } from "./support/host.js";
 
 const ALLOWED = { behavior: "allow" };
 const FORM = {
@@ -11,8 +12,8 @@ const FORM = {
 };
 const SUGGESTIONS = { permission_suggestions: [{ type: "setMode", mode: "acceptEdits", destination: "session" }] };
 
-const region = (page: Page): Locator => page.getByRole("region", { name: "Question" });
-const card = (page: Page, hasText: string): Locator => region(page).locator(".question", { hasText });
+const region = (page: Page): Locator => page.getByRole("region", { name: "Questions" });
+const card = (page: Page, hasText: string): Locator => region(page).locator(".ah-question", { hasText });
 
 test("each open question is shown with its folder and input, and gets its own answer", async ({ page, host }) => {
   const first = await host.ask("Bash", { command: "rm scratch.txt", description: "Tidy\u202e up" });
@@ -21,7 +22,7 @@ test("each open question is shown with its folder and input, and gets its own an
   await expect(page.getByLabel("Answer in words")).toHaveCount(0);
 
   const second = await host.ask("Write", { file_path: "/srv/shop/a.txt", content: "one\ntwo" }, SUGGESTIONS);
-  await expect(card(page, "a.txt")).toContainText("one two");
+  await expect(card(page, "a.txt")).toContainText("+one +two");
   await button(card(page, "a.txt"), "Approve").click();
   expect(await second.decision).toEqual(ALLOWED);
   await expect(card(page, "a.txt")).toHaveCount(0);
@@ -48,10 +49,10 @@ test("a long command says how long it is, and its answers come after its last li
   await expect(button(page, "Approve")).not.toBeInViewport();
   const hidesContent = (all: Element[]) =>
     all.some((it) => it.scrollHeight > it.clientHeight + 1 && it.clientHeight > 0);
-  expect(await page.locator("#question, #question *").evaluateAll(hidesContent)).toBe(false);
+  expect(await page.locator(".ah-questions *").evaluateAll(hidesContent)).toBe(false);
 
-  await page.keyboard.press("p");
-  await page.keyboard.press("Tab");
+  await region(page).focus();
+  await press(page, "Tab", "Tab");
   await expect(button(page, "Approve")).toBeInViewport();
   await expect(page.getByText("End of 301 lines.")).toBeInViewport();
 });
@@ -74,18 +75,18 @@ test("a question that did not fit the list is fetched by its id, and cannot be a
       : route.continue(),
   );
   await page.goto(await host.link());
-  const last = region(page).locator(".question").nth(2);
-  await expect(last.locator(".problem")).toContainText("only a part");
+  const last = region(page).locator(".ah-question").nth(2);
+  await expect(last.locator(".ah-problem")).toContainText("only a part");
   await expect(last.locator("button")).toHaveText(["Deny", "Deny with reason"]);
   await page.unrouteAll({ behavior: "ignoreErrors" });
   await expect(last.locator("button").first()).toHaveText("Approve");
-  expect(await last.locator(".boxed").textContent()).toMatch(/end-of-c$/);
+  expect(await last.locator(".ah-boxed").textContent()).toMatch(/end-of-c$/);
 });
 
 test("a question over the limit says that it is cut, and can only be denied", async ({ page, host }) => {
   await host.ask("Write", { file_path: "/srv/shop/big", content: "some words ".repeat(100_000) }, SUGGESTIONS);
   await page.goto(await host.link());
-  await expect(region(page).locator(".problem")).toContainText("This is only a part of the question.");
+  await expect(region(page).locator(".ah-problem")).toContainText("This is only a part of the question.");
   await expect(region(page).locator("button")).toHaveText(["Deny", "Deny with reason"]);
 });
 
@@ -94,7 +95,8 @@ test("a form is filled in by keyboard, with options and words", async ({ page, h
   await page.goto(await host.link());
   await expect(button(page, "Deny")).toBeEnabled();
   await expect(button(page, "Approve")).toHaveCount(0);
-  for (const key of ["p", "Tab", "Tab", "ArrowDown"]) await page.keyboard.press(key);
+  await region(page).focus();
+  await press(page, "Tab", "Tab", "Tab", "ArrowDown");
   await expect(page.getByRole("radio", { name: "SQLite" })).toBeChecked();
   await expect(button(page, "Send answers")).toBeDisabled();
   await page.keyboard.press("Tab");
@@ -108,13 +110,13 @@ test("a form is filled in by keyboard, with options and words", async ({ page, h
 test("a plan is shown whole, and takes feedback or one of its options", async ({ page, host }) => {
   const first = await host.ask("ExitPlanMode", { plan: "# Plan\n1. Drop the table" });
   await page.goto(await host.link());
-  await expect(region(page).getByText("1. Drop the table")).toHaveCount(1);
+  await expect(region(page).getByRole("listitem").getByText("Drop the table")).toHaveCount(1);
   await page.getByLabel("Say what to change").fill("Back it up first");
   await button(page, "Send feedback").click();
   expect(JSON.stringify(await first.decision)).toMatch(/"deny".*Back it up first/);
 
   const second = await host.ask("ExitPlanMode", { plan: "# Plan\n1. Back up" });
-  await button(card(page, "1. Back up"), "Approve, and accept its edits without asking").click();
+  await button(card(page, "PlanBack up"), "Approve, and accept its edits without asking").click();
   expect(await second.decision).toMatchObject({ updatedPermissions: [{ mode: "acceptEdits" }] });
 });
 
@@ -131,12 +133,12 @@ test("a click or a key that was meant for one question does not answer the next"
   const next = await host.ask("Bash", { command: "rm precious" });
   const isReplaced = async () => {
     await page.clock.runFor(100);
-    return (await region(page).locator(".boxed").allTextContents()).join() === "Bash: rm precious";
+    return (await region(page).locator(".ah-boxed").allTextContents()).join() === "Bash: rm precious";
   };
   await expect.poll(isReplaced, { intervals: [50] }).toBe(true);
   await page.keyboard.press("Enter");
   await button(page, "Approve").click({ force: true });
-  for (const key of ["p", "Tab", "Enter"]) await page.keyboard.press(key);
+  await button(page, "Approve").press("Enter");
 
   await page.clock.resume();
   await page.getByLabel("Tell the agent why not").fill("No");
@@ -144,7 +146,7 @@ test("a click or a key that was meant for one question does not answer the next"
   expect(await next.decision).toMatchObject({ behavior: "deny" });
 });
 
-test("words for a question that closes stay in its field, and become no shortcuts", async ({ page, host }) => {
+test("words for a question that closes stay in its field, and answer no other", async ({ page, host }) => {
   const old = await host.ask("Bash", { command: "touch safe" });
   await page.goto(await host.link());
   await page.getByLabel("Tell the agent why not").fill("no, ");
@@ -154,24 +156,74 @@ test("words for a question that closes stay in its field, and become no shortcut
   await expect(card(page, "touch safe")).toContainText("no longer open");
   await page.keyboard.type("stop\n");
   await expect(card(page, "touch safe").getByRole("textbox")).toHaveValue("no, stop");
-  await page.keyboard.press("Escape");
+  await page.getByRole("heading", { name: "Inbox" }).click();
   await expect(card(page, "touch safe")).toHaveCount(0);
   expect((await host.client.agents.listQuestions({})).questions).toHaveLength(1);
 });
 
-test("a sentence typed outside any field does not reach the agent's own dialog", async ({ page, host }) => {
-  const binding = await host.launch("demo");
-  await host.prompt(binding, "echo:ask Delete it?");
-  await page.goto(await host.link());
-  await expect(screen(page)).toContainText("Press y");
-  await expect(button(page, "Fit")).toBeEnabled();
+test("typing at a question approves nothing and moves nothing, wherever the focus is", async ({ page, host }) => {
+  const [asker, other] = [await host.launch("a"), await host.launch("b")];
+  await host.turn(asker, "echo:ask Drop table users?");
+  await host.turn(other, "echo:ask Push to main?");
+  await page.goto(await host.link(asker));
+  await terminalIsLive(page);
   await expect(button(page, "Approve")).toBeEnabled();
-  await page.keyboard.type("pnot yet\n");
-  await expect(region(page)).toBeFocused();
+  const [url, writes] = [page.url(), [] as string[]];
+  page.on("request", (request) => writes.push(...(/Respond|WriteTerminal|Prompt/.exec(request.url()) ?? [])));
+
+  const frame = page.getByRole("group", { name: "Screen" });
+  for (const target of [page.getByRole("main"), region(page), button(page, "Approve"), frame]) {
+    await target.focus();
+    await page.keyboard.type("pn, not yet: jkl/? y\n");
+    await expect(target).toBeFocused();
+  }
+  expect([page.url(), writes]).toEqual([url, []]);
 
   // The keyboard still gets there on purpose.
-  for (const key of ["Shift+Tab", "Shift+Tab", "y"]) await page.keyboard.press(key);
+  await button(page, "Approve").press("Space");
   await expect(region(page)).toHaveCount(0);
+  const { questions } = await host.client.agents.listQuestions({});
+  expect(questions.map(({ text }) => text)).toEqual(["Push to main?"]);
+});
+
+test("a question that comes as a person types takes neither the focus nor the next keys", async ({ page, host }) => {
+  const binding = await host.launch("demo");
+  await page.goto(await host.link(binding));
+  await promptBox(page).fill("and then ");
+  await host.turn(binding, "echo:ask First?");
+  await expect(button(page, "Approve")).toBeEnabled();
+  await page.keyboard.type("yes");
+  await expect(promptBox(page)).toHaveValue("and then yes");
+  await button(page, "Deny").click();
+  await expect(region(page)).toHaveCount(0);
+
+  await terminalIsLive(page);
+  await page.locator(".xterm").click();
+  await page.evaluate(() => {
+    const now = performance.now();
+    performance.now = () => now;
+  });
+  await host.turn(binding, "echo:ask Drop table users?");
+  await expect(screen(page)).toContainText("Drop table users?");
+  await expect(region(page)).toContainText("Drop table users?");
+  await page.keyboard.type("y");
+  await expect(page.getByText("your keys were not sent")).toBeVisible();
+  await page.evaluate(() => Reflect.deleteProperty(performance, "now"));
+  await expect(button(page, "Approve")).toBeEnabled();
+  await expect(async () => {
+    await page.keyboard.type("y");
+    await expect(region(page)).toHaveCount(0, { timeout: 2000 });
+  }).toPass();
+});
+
+test("an edit is shown as a diff, in the agent's own pane too", async ({ page, host }) => {
+  const change = { old_string: "let a = 1;\nlet b = 2;", new_string: "let a = 1;\nlet b = 3;\u202e" };
+  const asked = await host.ask("Edit", { file_path: "/srv/shop/a.js", ...change, replace_all: true });
+  await page.goto(await host.link(ASKER));
+  await expect(region(page).locator(".ah-diff > *")).toHaveText([" let a = 1;", "-let b = 2;", "+let b = 3;\\u{202e}"]);
+  await expect(region(page).getByRole("term")).toHaveText(["In the folder", "replace_all"]);
+  await button(page, "Approve").click();
+  expect(await asked.decision).toEqual(ALLOWED);
 });
 
 test("a command is laid out in the order in which it runs, with what could hide spelled out", async ({
@@ -180,7 +232,7 @@ test("a command is laid out in the order in which it runs, with what could hide 
 }) => {
   await host.ask("Bash", { command: "cat \u05d0 > \u05d1 #\r\u001b[2K\u202e<b>" });
   await page.goto(await host.link());
-  const command = region(page).locator(".command");
+  const command = region(page).locator(".ah-command");
   await expect(command).toHaveText("Bash: cat \u05d0 > \u05d1 #\\r\\u{1b}[2K\\u{202e}<b>");
   const lefts = await command.evaluate(({ firstChild, textContent }) =>
     Array.from({ length: textContent.length }, (_, at) => {
@@ -205,7 +257,7 @@ test("an answer that comes too late is refused beside the question that it was f
   await expect(card(page, "touch safe").getByRole("alert")).toBeVisible();
   await expect(button(card(page, "rm precious"), "Approve")).toBeEnabled();
   await button(page, "Dismiss").click();
-  await expect(region(page).locator(".boxed")).toHaveText(["Bash: rm precious"]);
+  await expect(region(page).locator(".ah-boxed")).toHaveText(["Bash: rm precious"]);
 });
 
 test("an answer that fails leaves the question and the words, and can be sent again", async ({ page, host }) => {

@@ -1,3 +1,4 @@
+import type { Interceptor } from "@connectrpc/connect";
 import { createGrpcWebTransport } from "@connectrpc/connect-web";
 
 import { AgentHost, type HostOptions } from "./host.js";
@@ -11,10 +12,12 @@ export interface WebOptions extends HostOptions {
   token: string;
   /** Makes each request in place of the global `fetch`. */
   fetch?: typeof globalThis.fetch;
+  /** Go around every call, the first one outermost. */
+  interceptors?: Interceptor[];
 }
 
 /** Connects by gRPC-Web. The host must allow the page's origin: `agenthost serve --allow-origin`. */
-export function connect({ url, token, fetch, ...options }: WebOptions): AgentHost {
-  const interceptors = [reportOutages, bearer(token)];
+export function connect({ url, token, fetch, interceptors: own = [], ...options }: WebOptions): AgentHost {
+  const interceptors = [...own, reportOutages, bearer(token)];
   return new AgentHost(createGrpcWebTransport({ baseUrl: url, interceptors, fetch }), options);
 }

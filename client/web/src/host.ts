@@ -78,8 +78,8 @@ export class AgentHost {
   }
 
   /** The store of a conversation. Everybody who asks for the same one shares it. */
-  conversation({ terminalId, agentSessionId }: ConversationScope): Conversation {
-    const scope = { terminalId, agentSessionId };
+  conversation({ terminalId, agentSessionId, recordsOnly }: ConversationScope): Conversation {
+    const scope = { terminalId, agentSessionId, recordsOnly: recordsOnly || undefined };
     return this.#conversations.get(JSON.stringify(scope), () => new Conversation(this, this.#link, scope));
   }
 

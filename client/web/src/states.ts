@@ -13,7 +13,9 @@ export function stateLabel(state: AgentState): string {
   return LABELS[state] ?? "unknown";
 }
 
-/** As `stateLabel`, but it tells a hibernated agent from an idle one. */
-export function bindingLabel({ state, hibernated }: { state: AgentState; hibernated?: boolean }): string {
+/** As `stateLabel`, but it tells a hibernated agent from an idle one, and gives no state that is out of reach. */
+export function bindingLabel(binding: { state: AgentState; hibernated?: boolean; unreachable?: boolean }): string {
+  const { state, hibernated, unreachable } = binding;
+  if (unreachable) return "unreachable";
   return hibernated ? "hibernated" : stateLabel(state);
 }

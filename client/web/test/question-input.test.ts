@@ -1,11 +1,11 @@
 import { create } from "@bufbuild/protobuf";
 import { expect, test } from "vitest";
 
-import { restOfInput } from "../dashboard/src/question/input.js";
+import { readInput } from "../src/components/question/input.js";
 import { QuestionSchema } from "../src/index.js";
 
 const rest = (inputJson: string, text = "Bash: ls") =>
-  restOfInput(create(QuestionSchema, { tool: "Bash", text, inputJson }));
+  readInput(create(QuestionSchema, { tool: "Bash", text, inputJson })).rest;
 
 test("only the member that the text shows is left out", () => {
   expect(rest('{"command":"ls","twin":"ls","timeout":5}')).toEqual([

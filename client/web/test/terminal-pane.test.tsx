@@ -2,15 +2,15 @@
 import { act, cleanup, render, screen } from "@testing-library/react";
 import { afterEach, expect, test, vi } from "vitest";
 
-import { Overview, OverviewContext } from "../dashboard/src/state/overview.js";
-import { TerminalPane } from "../dashboard/src/views/TerminalPane.js";
+import { Model, ModelContext } from "../dashboard/src/state/model.js";
+import { AgentPane } from "../dashboard/src/views/AgentPane.js";
 import { AgentHostProvider } from "../src/react/index.js";
 import { agent, picture, settle, upserted } from "./fake.js";
 import { fakeHistory } from "./history.js";
 
 // xterm.js needs a real browser.
-vi.mock("../dashboard/src/terminal/screen.js", () => ({
-  Screen: class {
+vi.mock("../src/components/terminal/viewer.js", () => ({
+  Viewer: class {
     dispose = vi.fn();
   },
 }));
@@ -20,13 +20,14 @@ async function mount(hibernated: boolean) {
   const fake = fakeHistory();
   render(
     <AgentHostProvider host={fake.host}>
-      <OverviewContext value={new Overview(fake.host)}>
-        <TerminalPane workspaceId="w" terminalId="a" />
-      </OverviewContext>
+      <ModelContext value={new Model(fake.host)}>
+        <AgentPane workspaceId="w" terminalId="a" />
+      </ModelContext>
     </AgentHostProvider>,
   );
   await act(() => settle());
   await act(() => fake.bindings(...picture("c", agent("w", "a", { hibernated }))));
+  act(() => screen.getByRole("button", { name: "Terminal" }).click());
   await act(() => settle());
   return { ...fake, views: () => fake.all("StreamOutputs").length };
 }

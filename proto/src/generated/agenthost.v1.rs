@@ -83,6 +83,13 @@ pub struct Binding {
     /// The model that its launch asked for. Empty when the agent chose.
     #[prost(string, tag = "26")]
     pub model: ::prost::alloc::string::String,
+    /// The host that it runs on, as ListHosts names it. Only a gateway sets it.
+    #[prost(string, tag = "28")]
+    pub host: ::prost::alloc::string::String,
+    /// The gateway cannot reach that host, so this is how the binding last stood.
+    /// The agent may be working on, or may have ended.
+    #[prost(bool, tag = "29")]
+    pub unreachable: bool,
 }
 impl ::prost::Name for Binding {
     const NAME: &'static str = "Binding";
@@ -1899,6 +1906,9 @@ pub struct Turn {
     /// It ended because the launch's `close_after` passed.
     #[prost(bool, tag = "25")]
     pub timed_out: bool,
+    /// The host that it ran on, as ListHosts names it. Only a gateway sets it.
+    #[prost(string, tag = "26")]
+    pub host: ::prost::alloc::string::String,
 }
 impl ::prost::Name for Turn {
     const NAME: &'static str = "Turn";
@@ -5019,10 +5029,74 @@ impl ::prost::Name for RestartResponse {
         "/agenthost.v1.RestartResponse".into()
     }
 }
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ResolveFolderRequest {
+    /// Blanks around it are dropped. `~` is the host's home folder, and a relative
+    /// path starts there too. Unset: that folder.
+    #[prost(string, tag = "1")]
+    pub path: ::prost::alloc::string::String,
+}
+impl ::prost::Name for ResolveFolderRequest {
+    const NAME: &'static str = "ResolveFolderRequest";
+    const PACKAGE: &'static str = "agenthost.v1";
+    fn full_name() -> ::prost::alloc::string::String {
+        "agenthost.v1.ResolveFolderRequest".into()
+    }
+    fn type_url() -> ::prost::alloc::string::String {
+        "/agenthost.v1.ResolveFolderRequest".into()
+    }
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ResolveFolderResponse {
+    /// Absolute, with no link, "." or "/" at its end. It is the workspace id that
+    /// the command line uses in that folder.
+    #[prost(string, tag = "1")]
+    pub path: ::prost::alloc::string::String,
+    /// It is in a git repository, so a launch there can have a `worktree`.
+    #[prost(bool, tag = "2")]
+    pub in_repository: bool,
+    /// The names of up to 1,000 folders in it, sorted, without hidden ones.
+    #[prost(string, repeated, tag = "3")]
+    pub folders: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+}
+impl ::prost::Name for ResolveFolderResponse {
+    const NAME: &'static str = "ResolveFolderResponse";
+    const PACKAGE: &'static str = "agenthost.v1";
+    fn full_name() -> ::prost::alloc::string::String {
+        "agenthost.v1.ResolveFolderResponse".into()
+    }
+    fn type_url() -> ::prost::alloc::string::String {
+        "/agenthost.v1.ResolveFolderResponse".into()
+    }
+}
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct CloseDashboardRequest {}
+impl ::prost::Name for CloseDashboardRequest {
+    const NAME: &'static str = "CloseDashboardRequest";
+    const PACKAGE: &'static str = "agenthost.v1";
+    fn full_name() -> ::prost::alloc::string::String {
+        "agenthost.v1.CloseDashboardRequest".into()
+    }
+    fn type_url() -> ::prost::alloc::string::String {
+        "/agenthost.v1.CloseDashboardRequest".into()
+    }
+}
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct CloseDashboardResponse {}
+impl ::prost::Name for CloseDashboardResponse {
+    const NAME: &'static str = "CloseDashboardResponse";
+    const PACKAGE: &'static str = "agenthost.v1";
+    fn full_name() -> ::prost::alloc::string::String {
+        "agenthost.v1.CloseDashboardResponse".into()
+    }
+    fn type_url() -> ::prost::alloc::string::String {
+        "/agenthost.v1.CloseDashboardResponse".into()
+    }
+}
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct OpenDashboardRequest {
-    /// The loopback port. Unset: any free one. A dashboard that is already open
-    /// on another port is FAILED_PRECONDITION.
+    /// The loopback port. Unset: the last one, else a free one. A dashboard that is
+    /// already open on another port is FAILED_PRECONDITION.
     #[prost(uint32, tag = "1")]
     pub port: u32,
 }
@@ -5251,8 +5325,60 @@ pub mod host_service_client {
                 .insert(GrpcMethod::new("agenthost.v1.HostService", "Restart"));
             self.inner.unary(req, path, codec).await
         }
+        /// Turns a folder as a person typed it into the path to launch in. Fails with
+        /// INVALID_ARGUMENT if the host has no such folder.
+        pub async fn resolve_folder(
+            &mut self,
+            request: impl tonic::IntoRequest<super::ResolveFolderRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::ResolveFolderResponse>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/agenthost.v1.HostService/ResolveFolder",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("agenthost.v1.HostService", "ResolveFolder"));
+            self.inner.unary(req, path, codec).await
+        }
+        /// Signs every browser out of the dashboard, and gives up its port. An open
+        /// dashboard takes a Restart for that, so connect again afterwards.
+        pub async fn close_dashboard(
+            &mut self,
+            request: impl tonic::IntoRequest<super::CloseDashboardRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::CloseDashboardResponse>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/agenthost.v1.HostService/CloseDashboard",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("agenthost.v1.HostService", "CloseDashboard"));
+            self.inner.unary(req, path, codec).await
+        }
         /// Serves the dashboard on a loopback port, if it does not yet, and returns a
-        /// link that signs one browser tab in. `agenthost dashboard` calls this.
+        /// link that signs one browser in. `agenthost dashboard` calls this.
         pub async fn open_dashboard(
             &mut self,
             request: impl tonic::IntoRequest<super::OpenDashboardRequest>,
@@ -5321,8 +5447,26 @@ pub mod host_service_server {
             &self,
             request: tonic::Request<super::RestartRequest>,
         ) -> std::result::Result<tonic::Response<super::RestartResponse>, tonic::Status>;
+        /// Turns a folder as a person typed it into the path to launch in. Fails with
+        /// INVALID_ARGUMENT if the host has no such folder.
+        async fn resolve_folder(
+            &self,
+            request: tonic::Request<super::ResolveFolderRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::ResolveFolderResponse>,
+            tonic::Status,
+        >;
+        /// Signs every browser out of the dashboard, and gives up its port. An open
+        /// dashboard takes a Restart for that, so connect again afterwards.
+        async fn close_dashboard(
+            &self,
+            request: tonic::Request<super::CloseDashboardRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::CloseDashboardResponse>,
+            tonic::Status,
+        >;
         /// Serves the dashboard on a loopback port, if it does not yet, and returns a
-        /// link that signs one browser tab in. `agenthost dashboard` calls this.
+        /// link that signs one browser in. `agenthost dashboard` calls this.
         async fn open_dashboard(
             &self,
             request: tonic::Request<super::OpenDashboardRequest>,
@@ -5571,6 +5715,96 @@ pub mod host_service_server {
                     let inner = self.inner.clone();
                     let fut = async move {
                         let method = RestartSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/agenthost.v1.HostService/ResolveFolder" => {
+                    #[allow(non_camel_case_types)]
+                    struct ResolveFolderSvc<T: HostService>(pub Arc<T>);
+                    impl<
+                        T: HostService,
+                    > tonic::server::UnaryService<super::ResolveFolderRequest>
+                    for ResolveFolderSvc<T> {
+                        type Response = super::ResolveFolderResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::ResolveFolderRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as HostService>::resolve_folder(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = ResolveFolderSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/agenthost.v1.HostService/CloseDashboard" => {
+                    #[allow(non_camel_case_types)]
+                    struct CloseDashboardSvc<T: HostService>(pub Arc<T>);
+                    impl<
+                        T: HostService,
+                    > tonic::server::UnaryService<super::CloseDashboardRequest>
+                    for CloseDashboardSvc<T> {
+                        type Response = super::CloseDashboardResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::CloseDashboardRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as HostService>::close_dashboard(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = CloseDashboardSvc(inner);
                         let codec = tonic_prost::ProstCodec::default();
                         let mut grpc = tonic::server::Grpc::new(codec)
                             .apply_compression_config(

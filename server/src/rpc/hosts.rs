@@ -12,7 +12,7 @@ use super::convert::{invalid, text_of};
 use super::web::CODE_LIFETIME;
 use super::{Api, Reply, to_the_end};
 use crate::error::status;
-use crate::health;
+use crate::{health, typed_folder};
 
 #[tonic::async_trait]
 impl HostService for Api {
@@ -58,6 +58,18 @@ impl HostService for Api {
         let host = self.host.clone();
         to_the_end(async move { host.restart(binary).await }).await?.map_err(status)?;
         Ok(Response::new(pb::RestartResponse {}))
+    }
+
+    async fn resolve_folder(&self, call: Request<pb::ResolveFolderRequest>) -> Reply<pb::ResolveFolderResponse> {
+        let found = typed_folder::resolve(&call.get_ref().path, &self.host.environment.home()).await;
+        found.map(Response::new).map_err(status)
+    }
+
+    async fn close_dashboard(&self, _: Request<pb::CloseDashboardRequest>) -> Reply<pb::CloseDashboardResponse> {
+        let (host, dashboard) = (self.host.clone(), self.dashboard.clone());
+        // Only a restart ends the streams that signed-in browsers have open.
+        to_the_end(async move { dashboard.close(host.restart(None)).await }).await?.map_err(status)?;
+        Ok(Response::new(pb::CloseDashboardResponse {}))
     }
 
     async fn open_dashboard(&self, call: Request<pb::OpenDashboardRequest>) -> Reply<pb::OpenDashboardResponse> {

@@ -51,7 +51,7 @@ use self::strangers::Strangers;
 use self::tcp::TcpListener;
 pub use self::tcp::TcpOptions;
 pub use self::token::Token;
-pub use self::web::{Dashboard, HostName, Origin, Page, forget_dashboard};
+pub use self::web::{Dashboard, HostName, Origin, Page, drop_exposed_token};
 use self::web::{Site, Tabs};
 use crate::error::{OrExplain, ServeError, status};
 use crate::host::Host;
@@ -118,9 +118,7 @@ pub async fn run(
         served = everywhere => served.map(drop).or_explain("serve on", &host.paths.socket, ""),
         () = async { host.finished.cancelled().await; tokio::time::sleep(SHUTDOWN_GRACE).await } => Ok(()),
     };
-    if host.shutdown() == Some(Shutdown::Stop) {
-        forget_dashboard(&host.paths.state_dir);
-    }
+    dashboard.finish(host.shutdown() == Some(Shutdown::Stop));
     outcome
 }
 

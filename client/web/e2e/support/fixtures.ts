@@ -1,5 +1,5 @@
 import { AxeBuilder } from "@axe-core/playwright";
-import { test as base, expect, type Locator, type Page } from "@playwright/test";
+import { type BrowserContext, test as base, expect, type Locator, type Page } from "@playwright/test";
 
 import { Host } from "./host.js";
 import { Wire } from "./wire.js";
@@ -37,7 +37,7 @@ export const test = base.extend<Fixtures>({
         if (/Content Security Policy|Trusted/.test(message.text())) faults.push(message.text());
       });
       await provide(faults);
-      expect(faults).toEqual([]);
+      expect(faults.slice(0, 5)).toEqual([]);
     },
     { auto: true },
   ],
@@ -48,11 +48,11 @@ export function workspaces(page: Page): Locator {
 }
 
 export function row(page: Page, { terminalId }: { terminalId: string }): Locator {
-  return workspaces(page).locator(`[data-place="${terminalId}"]`);
+  return workspaces(page).locator(`[data-terminal="${terminalId}"] a`);
 }
 
 export function icon(page: Page, terminal: { terminalId: string }): Locator {
-  return row(page, terminal).getByRole("img");
+  return row(page, terminal).locator("svg");
 }
 
 export function button(within: Page | Locator, name: string): Locator {
@@ -63,6 +63,39 @@ export function screen(page: Page): Locator {
   return page.locator(".xterm-rows");
 }
 
+export function region(page: Page, name: string): Locator {
+  return page.getByRole("region", { name, exact: true });
+}
+
+export function promptBox(page: Page): Locator {
+  return page.getByRole("textbox", { name: "Prompt" });
+}
+
+export function news(page: Page): Locator {
+  return region(page, "Since you last looked").locator(".item");
+}
+
+/** Waits until the terminal takes keys. */
+export async function terminalIsLive(page: Page): Promise<void> {
+  await expect(region(page, "Terminal")).toHaveAttribute("aria-busy", "false");
+}
+
+export async function press(page: Page, ...keys: string[]): Promise<void> {
+  for (const key of keys) await page.keyboard.press(key);
+}
+
+/** Allows notifications, and returns the list that each one joins, from whichever tab. */
+export async function recordNotifications(context: BrowserContext): Promise<string[]> {
+  const shown: string[] = [];
+  await context.grantPermissions(["notifications"]);
+  await context.exposeFunction("record", (text: string) => shown.push(text));
+  await context.addInitScript(`window.Notification = new Proxy(Notification, {
+    construct: (_, [title, { body }]) => (record(title + ": " + body), {}),
+    get: (real, key) => (key === "requestPermission" ? () => real.requestPermission() : real[key]),
+  })`);
+  return shown;
+}
+
 export function banner(page: Page): Locator {
   return page.getByText("Disconnected from the host.");
 }
@@ -71,13 +104,14 @@ export function banner(page: Page): Locator {
 export async function setHidden(page: Page, hidden: boolean): Promise<void> {
   await page.evaluate((value) => {
     Object.defineProperty(document, "hidden", { value, configurable: true });
-    document.dispatchEvent(new Event("visibilitychange"));
+    document.dispatchEvent(new Event("visibilitychange", { bubbles: true }));
   }, hidden);
 }
 
-/** The accessibility rules that the page breaks. */
-export async function violations(page: Page): Promise<string[]> {
+/** The accessibility rules that the page breaks, of `only` or else of all. */
+export async function violations(page: Page, ...only: string[]): Promise<string[]> {
   // The legacy mode stays in this page. The checker's own requests are not the page's.
-  const found = await new AxeBuilder({ page }).setLegacyMode().options({ preload: false }).analyze();
+  const options = { preload: false, resultTypes: ["violations" as const], ...(only.length > 0 && { runOnly: only }) };
+  const found = await new AxeBuilder({ page }).setLegacyMode().options(options).analyze();
   return found.violations.map(({ id, nodes }) => `${id}: ${nodes.map(({ html }) => html).join(" ")}`);
 }

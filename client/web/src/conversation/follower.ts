@@ -40,7 +40,7 @@ export class Follower {
     this.#scope = scope;
     this.#publish = publish;
     this.#pages = new Pages(host.agents, scope);
-    this.#list = new TurnList(host, () => this.#changed());
+    this.#list = new TurnList(host, !scope.recordsOnly, () => this.#changed());
     this.#subscriptions = [
       host.mirror.onChange((change) => this.#concerns(change) && this.refresh()),
       host.mirror.onStatus(() => this.refresh()),

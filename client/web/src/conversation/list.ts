@@ -11,12 +11,14 @@ import { TrackedTurn } from "./turn.js";
 /** A conversation's turns, each once. It decides whose events are read unasked. */
 export class TurnList {
   readonly #host: AgentHost;
+  readonly #follows: boolean;
   readonly #changed: () => void;
   /** In the host's order, latest first, which settles ties of time. */
   #byId = new Map<string, TrackedTurn>();
 
-  constructor(host: AgentHost, changed: () => void) {
+  constructor(host: AgentHost, follows: boolean, changed: () => void) {
     this.#host = host;
+    this.#follows = follows;
     this.#changed = changed;
   }
 
@@ -42,7 +44,7 @@ export class TurnList {
     // A short turn can begin and end between two lists. It is shown as if it had been followed.
     const missed = turns.filter((turn) => {
       const known = before.get(turn.turnId)?.turn;
-      return turn.startedAt && (!known || isTurnOpen(known));
+      return this.#follows && turn.startedAt && (!known || isTurnOpen(known));
     });
     this.#byId = new Map(turns.map((turn) => [turn.turnId, this.#take(turn)]));
     for (const { turnId } of missed.slice(0, PAGE_SIZE)) this.get(turnId)?.read();
@@ -63,7 +65,7 @@ export class TurnList {
     const tracked = this.get(turn.turnId) ?? new TrackedTurn(this.#host, turn, this.#changed);
     this.#byId.set(turn.turnId, tracked);
     tracked.update(turn);
-    if (isTurnOpen(turn) && turn.status !== TurnStatus.QUEUED) tracked.read();
+    if (this.#follows && isTurnOpen(turn) && turn.status !== TurnStatus.QUEUED) tracked.read();
     return tracked;
   }
 }

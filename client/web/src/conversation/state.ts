@@ -8,6 +8,8 @@ import type { ConversationTurn } from "./turn.js";
 export interface ConversationScope {
   readonly terminalId?: string;
   readonly agentSessionId?: string;
+  /** Read no events unasked, as for a view of the queue alone. */
+  readonly recordsOnly?: boolean;
 }
 
 export interface ConversationState extends Freshness {

@@ -19,6 +19,8 @@ export interface AgentIconProps extends Appearance {
   state?: AgentState;
   /** Shown in place of the state. */
   hibernated?: boolean;
+  /** Its host is out of a gateway's reach. Shown in place of the state. */
+  unreachable?: boolean;
   /** The state is only the last one known. */
   stale?: boolean;
 }
@@ -33,14 +35,15 @@ export const PaneIcon = memo(function PaneIcon({ workspaceId, terminalId, ...app
   const agentId = useTerminal(terminalId, (mirror) => mirror.binding(workspaceId, terminalId)?.agentId);
   const state = useTerminal(terminalId, (mirror) => mirror.binding(workspaceId, terminalId)?.state);
   const hibernated = useTerminal(terminalId, (mirror) => mirror.binding(workspaceId, terminalId)?.hibernated);
+  const unreachable = useTerminal(terminalId, (mirror) => mirror.binding(workspaceId, terminalId)?.unreachable);
   const stale = useStatus(({ phase }) => phase === "stale" || phase === "refused");
-  return <AgentIcon agentId={agentId} state={state} hibernated={hibernated} stale={stale} {...appearance} />;
+  return <AgentIcon {...{ agentId, state, hibernated, unreachable, stale }} {...appearance} />;
 });
 
 /** What PaneIcon draws, from plain values. It needs no provider and no style sheet. */
 export function AgentIcon(props: AgentIconProps): ReactNode {
-  const { agentId, state, hibernated, stale = false, size = 24, className, marks } = props;
-  const word = agentId && state !== undefined ? bindingLabel({ state, hibernated }) : undefined;
+  const { agentId, state, hibernated, unreachable, stale = false, size = 24, className, marks } = props;
+  const word = agentId && state !== undefined ? bindingLabel({ state, hibernated, unreachable }) : undefined;
   const label = [agentId || "terminal", word, stale && "last known"].filter(Boolean).join(", ");
   return (
     <svg
@@ -56,7 +59,7 @@ export function AgentIcon(props: AgentIconProps): ReactNode {
       strokeLinejoin="round"
     >
       {agentId ? <Tile {...(marks?.get(agentId) ?? markOf(agentId))} /> : GLYPH}
-      {agentId && state !== undefined && (hibernated ? MOON : BADGES[state])}
+      {agentId && state !== undefined && (unreachable ? NO_ENTRY : hibernated ? MOON : BADGES[state])}
     </svg>
   );
 }
@@ -91,6 +94,13 @@ const GLYPH = (
 const HALO = { stroke: "var(--agenthost-backdrop, Canvas)", strokeWidth: 2, paintOrder: "stroke" };
 
 const MOON = <path d="M18.2 14a4.7 4.7 0 1 0 5.1 5.4 3.9 3.9 0 0 1-5.1-5.4z" fill="#7b8594" style={HALO} />;
+
+const NO_ENTRY = (
+  <>
+    <circle cx="18.6" cy="18.6" r="4.9" fill="#667080" style={HALO} />
+    <path d="M16.2 18.6H21" stroke="#fff" strokeWidth="1.7" />
+  </>
+);
 
 /** Each state has a shape of its own, so that colour is never the only sign. */
 const BADGES: Partial<Record<AgentState, ReactNode>> = {

@@ -6,13 +6,16 @@
 
 use std::collections::VecDeque;
 use std::net::{Ipv4Addr, SocketAddr};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use agenthost_core::{Reason, Result};
 use agenthost_sys::files::{read_text, refresh, write_atomically};
 use agenthost_sys::ports::Leftovers;
+use agenthost_sys::slow;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
@@ -21,19 +24,40 @@ use tokio::sync::Notify;
 use super::tabs::PORT_IS_SHARED;
 use super::{Guard, Page};
 use crate::rpc::tcp::TcpListener;
-use crate::secrets::random_hex;
+use crate::secrets::{random, random_hex};
 
 pub const CODE_LIFETIME: Duration = Duration::from_secs(300);
 const RECORD: &str = "dashboard.json";
 const REDIRECT: &str = "dashboard.html";
 const MAX_CODES: usize = 32;
 const SECRET_DIGITS: usize = 64;
+/// Below those that the system hands to outgoing connections, any of which could take the port while no host runs.
+const QUIET_PORTS: Range<u16> = 20_000..32_000;
+const PORTS_TO_TRY: usize = 8;
+const FORMAT: u32 = 1;
 
-/// Kept in the state folder until the host stops, so that open tabs outlive a crash or a restart.
+/// Kept in the state folder, so that a bookmark and its sign-in outlive the host.
 #[derive(Clone, Serialize, Deserialize)]
 struct Record {
+    /// 0 is from release 0.1.0, whose page sends the token itself to whatever has the port.
+    #[serde(default)]
+    format: u32,
     port: u16,
+    /// Empty once it is dropped. The next dashboard then only prefers the port.
     token: String,
+}
+
+impl Record {
+    fn read(state_dir: &Path) -> Option<Self> {
+        serde_json::from_str(&read_text(&state_dir.join(RECORD)).ok()?).ok()
+    }
+
+    fn drop_token(&self, state_dir: &Path) {
+        let record = serde_json::to_vec(&Self { token: String::new(), ..self.clone() }).unwrap_or_default();
+        if write_atomically(&state_dir.join(RECORD), &record, 0o600).is_err() {
+            forget(state_dir);
+        }
+    }
 }
 
 pub struct Dashboard {
@@ -50,18 +74,19 @@ struct State {
     listener: Option<TcpListener>,
     leftovers: Option<Leftovers>,
     codes: Codes,
+    /// The record is to go when this host does.
+    is_closing: bool,
 }
 
 impl Dashboard {
-    /// Listens again where the last host did, if that one did not get to stop.
+    /// Listens again where the last host did.
     pub fn new(page: Page, state_dir: &Path) -> Self {
         let this = Self { page, state_dir: state_dir.to_owned(), state: Mutex::default(), bound: Notify::new() };
-        let record = read_text(&state_dir.join(RECORD)).ok().and_then(|text| serde_json::from_str(&text).ok());
-        if let Some(record) = record.filter(|record: &Record| record.token.len() == SECRET_DIGITS)
-            && let Err(error) = this.listen(&mut this.state.lock(), record)
+        if let Some(record) = Record::read(state_dir).filter(|record| record.token.len() == SECRET_DIGITS)
+            && let Err(error) = this.listen(&mut this.state.lock(), record.clone())
         {
-            // Tabs with the released page send the token itself to whatever has the port now.
-            forget_dashboard(state_dir);
+            // Whatever has the port now can serve a page of its own to a browser that is signed in.
+            record.drop_token(state_dir);
             tracing::warn!(%error, "could not reopen the dashboard's port; run `agenthost dashboard` again");
         }
         this
@@ -69,7 +94,7 @@ impl Dashboard {
 
     /// Listens, if it does not yet, and returns a link and a file that leads to it. `port` 0 is any. It blocks.
     pub fn open(&self, port: u16) -> Result<(String, PathBuf)> {
-        self.page.find()?;
+        self.page.check()?;
         let failed = |what: String| Reason::DashboardUnavailable.because(what);
         let mut state = self.state.lock();
         let port = match &state.record {
@@ -78,7 +103,7 @@ impl Dashboard {
                 return Err(failed(format!("The dashboard is already open on port {port}. Leave the port out.")));
             }
             None => self
-                .listen(&mut state, Record { port, token: random_hex(SECRET_DIGITS) })
+                .listen_anew(&mut state, port)
                 .map_err(|error| failed(format!("Could not listen on port {port}: {error}. Choose another port.")))?,
         };
         // A browser could send the code to that program.
@@ -103,13 +128,45 @@ impl Dashboard {
         refresh(&self.state_dir.join(RECORD), &serde_json::to_vec(&record)?, 0o600)
     }
 
-    fn listen(&self, state: &mut State, Record { port, token }: Record) -> io::Result<u16> {
+    /// Has the record go with this host, which `restart` ends if the dashboard is open.
+    pub async fn close(self: Arc<Self>, restart: impl Future<Output = Result<()>>) -> Result<()> {
+        if self.state.lock().record.is_none() {
+            slow::blocking(move || forget(&self.state_dir)).await;
+            return Ok(());
+        }
+        self.state.lock().is_closing = true;
+        restart.await.inspect_err(|_| self.state.lock().is_closing = false)
+    }
+
+    /// Leaves the record as the next host should find it.
+    pub fn finish(&self, is_stop: bool) {
+        let mut state = self.state.lock();
+        state.record = None;
+        if state.is_closing {
+            forget(&self.state_dir);
+        } else if is_stop {
+            drop_exposed_token(&self.state_dir);
+        }
+    }
+
+    /// Listens with a new token. `port` 0 is the last one if that is free, and else any.
+    fn listen_anew(&self, state: &mut State, port: u16) -> io::Result<u16> {
+        let mut listen = |port| self.listen(state, Record { format: FORMAT, port, token: random_hex(SECRET_DIGITS) });
+        if port != 0 {
+            return listen(port);
+        }
+        let quiet = std::iter::repeat_with(|| QUIET_PORTS.start + (random() % QUIET_PORTS.len() as u64) as u16);
+        let mut ports = Record::read(&self.state_dir).map(|last| last.port).into_iter().chain(quiet.take(PORTS_TO_TRY));
+        ports.find_map(|port| listen(port).ok()).map_or_else(|| listen(0), Ok)
+    }
+
+    fn listen(&self, state: &mut State, Record { format, port, token }: Record) -> io::Result<u16> {
         let listener = std::net::TcpListener::bind(SocketAddr::from((Ipv4Addr::LOCALHOST, port)))?;
         listener.set_nonblocking(true)?;
         let address = listener.local_addr()?;
         let listener = tokio::net::TcpListener::from_std(listener)?;
         state.leftovers = Some(Leftovers::at(address));
-        state.record = Some(Record { port: address.port(), token: token.clone() });
+        state.record = Some(Record { format, port: address.port(), token: token.clone() });
         state.listener = Some(TcpListener { address, listener, token, tls: None, guard: Guard::default() });
         self.bound.notify_one();
         tracing::info!(%address, "serving the dashboard");
@@ -130,8 +187,15 @@ impl Dashboard {
     }
 }
 
+/// For a host that stops. Tabs with the page of release 0.1.0 go on sending the token to a port that anybody can take.
+pub fn drop_exposed_token(state_dir: &Path) {
+    if let Some(record) = Record::read(state_dir).filter(|record| record.format == 0) {
+        record.drop_token(state_dir);
+    }
+}
+
 /// The next host will not listen, and will not know the token.
-pub fn forget_dashboard(state_dir: &Path) {
+fn forget(state_dir: &Path) {
     for name in [RECORD, REDIRECT] {
         fs::remove_file(state_dir.join(name)).ok();
     }

@@ -12,7 +12,7 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use http::{HeaderValue, Method, StatusCode, header};
 
-pub use self::dashboard::{CODE_LIFETIME, Dashboard, forget_dashboard};
+pub use self::dashboard::{CODE_LIFETIME, Dashboard, drop_exposed_token};
 pub use self::guard::{Guard, HostName, Origin, is_plain_grpc};
 pub use self::page::Page;
 pub use self::tabs::Tabs;

@@ -1,4 +1,4 @@
-//! The dashboard's built files. They are read from disk, so that building the host needs no Node.
+//! The dashboard's files. A compressed build is committed, so that building the host needs no Node.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -20,12 +20,22 @@ const FILES_IN_FLIGHT: usize = 2 * crate::rpc::strangers::SLOTS;
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; \
-    trusted-types 'none'";
+    trusted-types shared-streams";
+
+macro_rules! built_in {
+    ($($name:literal),*) => {
+        [$(($name, include_bytes!(concat!("../../../dashboard/", $name, ".gz")))),*]
+    };
+}
+
+/// `client/web/build` writes them.
+const BUILT_IN: [(&str, &[u8]); 6] =
+    built_in!("index.html", "page.js", "page.css", "streams.js", "icon.svg", "licenses.txt");
 
 #[derive(Clone)]
 pub struct Page {
-    /// Searched at each request, so that a page built after the host started is found.
-    folders: Arc<[PathBuf]>,
+    /// Served in place of the built-in page. It is read at each request, so that a new build needs no restart.
+    folder: Option<Arc<Path>>,
     in_flight: Arc<Quota>,
 }
 
@@ -42,61 +52,63 @@ impl AsRef<[u8]> for InFlight {
 }
 
 impl Page {
-    /// `folder` is the user's choice. Without one: beside the binary `bin`, then in the checkout that it was built from.
-    pub fn new(folder: Option<PathBuf>, bin: &Path) -> Self {
-        let usual = || {
-            let installed = bin.ancestors().nth(2).map(|prefix| prefix.join("share/agenthost/dashboard"));
-            installed.into_iter().chain(own_sources().map(|web| web.join("dashboard/dist"))).collect()
-        };
-        let in_flight = Arc::new(Quota::new("", "", FILES_IN_FLIGHT));
-        Self { folders: folder.map_or_else(usual, |folder| [folder].into()), in_flight }
+    pub fn new(folder: Option<PathBuf>) -> Self {
+        Self { folder: folder.map(Into::into), in_flight: Arc::new(Quota::new("", "", FILES_IN_FLIGHT)) }
     }
 
-    pub(super) fn find(&self) -> Result<&Path> {
+    /// Fails if the chosen folder has no page to serve. It blocks.
+    pub(super) fn check(&self) -> Result<()> {
         // The page gets the token. A checkout under /tmp may be long gone, and its path another user's by now.
-        let is_trusted = |folder: &&PathBuf| belongs_to_user_or_root(&folder.join(INDEX)).unwrap_or(false);
-        if let Some(folder) = self.folders.iter().find(is_trusted) {
-            return Ok(folder);
+        match &self.folder {
+            Some(folder) if !belongs_to_user_or_root(&folder.join(INDEX)).unwrap_or(false) => {
+                Err(Reason::DashboardNotBuilt.because(format!(
+                    "There is no {INDEX} of yours or root's in {folder:?}. Run `client/web/build`, or start the host \
+                     without --dashboard-dir and AGENTHOST_DASHBOARD_DIR to get the built-in page."
+                )))
+            }
+            _ => Ok(()),
         }
-        let elsewhere = "Run `client/web/build` in a checkout of agenthost, and copy client/web/dashboard/dist there";
-        let fix = own_sources().map_or(elsewhere.into(), |web| format!("Run `{}`", web.join("build").display()));
-        Err(Reason::DashboardNotBuilt.because(format!(
-            "The dashboard is not built: there is no {INDEX} of yours or root's in {:?}. {fix}. That needs Node \
-             22.12 or later, and no restart of the host.",
-            self.folders
-        )))
     }
 
     pub(super) async fn serve(self, path: String) -> Response {
+        let Some(folder) = self.folder.clone() else { return built_in(&path).unwrap_or_else(no_such_page) };
         let Ok(share) = self.in_flight.take() else {
             return text(StatusCode::SERVICE_UNAVAILABLE, "Too many of the page's files are being sent. Try again.");
         };
-        slow::blocking(move || self.read(&path, share)).await
+        slow::blocking(move || self.read(&folder, &path, share)).await
     }
 
-    fn read(&self, path: &str, share: Share) -> Response {
+    fn read(&self, folder: &Path, path: &str, share: Share) -> Response {
         // No token is needed here, so the answer names no path.
-        let Ok(folder) = self.find() else {
+        if self.check().is_err() {
             return text(StatusCode::NOT_FOUND, "The dashboard is not built. `agenthost dashboard` says how to.");
-        };
+        }
         let file = file_of(path).and_then(|(name, kind)| Some((fs::read(folder.join(name)).ok()?, kind)));
-        let Some((contents, content_type)) = file else { return text(StatusCode::NOT_FOUND, "There is no such page.") };
-        let headers = [
-            ("content-type", content_type),
-            ("cache-control", "no-store"),
-            ("content-security-policy", POLICY),
-            ("referrer-policy", "same-origin"),
-            ("cross-origin-opener-policy", "same-origin"),
-            ("cross-origin-resource-policy", "same-origin"),
-        ];
-        (headers, Bytes::from_owner(InFlight { contents, _share: share })).into_response()
+        let Some((contents, content_type)) = file else { return no_such_page() };
+        (headers(content_type), Bytes::from_owner(InFlight { contents, _share: share })).into_response()
     }
 }
 
-/// `client/web` of the checkout that this program was built from, while that exists.
-fn own_sources() -> Option<PathBuf> {
-    let web = Path::new(env!("CARGO_MANIFEST_DIR")).parent()?.join("client/web");
-    web.join("build").is_file().then_some(web)
+/// As it is stored, since every browser takes gzip.
+fn built_in(path: &str) -> Option<Response> {
+    let (name, content_type) = file_of(path)?;
+    let (_, gzip) = BUILT_IN.into_iter().find(|(known, _)| *known == name)?;
+    Some((headers(content_type), [("content-encoding", "gzip")], gzip).into_response())
+}
+
+fn no_such_page() -> Response {
+    text(StatusCode::NOT_FOUND, "There is no such page.")
+}
+
+fn headers(content_type: &'static str) -> [(&'static str, &'static str); 6] {
+    [
+        ("content-type", content_type),
+        ("cache-control", "no-store"),
+        ("content-security-policy", POLICY),
+        ("referrer-policy", "same-origin"),
+        ("cross-origin-opener-policy", "same-origin"),
+        ("cross-origin-resource-policy", "same-origin"),
+    ]
 }
 
 /// The file that a URL's path names, and its type. Only what a build makes is served.
@@ -110,6 +122,7 @@ fn file_of(path: &str) -> Option<(&str, &'static str)> {
         "js" => "text/javascript; charset=utf-8",
         "css" => "text/css; charset=utf-8",
         "svg" => "image/svg+xml",
+        "txt" => "text/plain; charset=utf-8",
         _ => return None,
     };
     stem.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte)).then_some((name, content_type))
@@ -132,7 +145,7 @@ mod tests {
         use http_body_util::BodyExt;
         let folder = tempfile::tempdir().unwrap();
         fs::write(folder.path().join(INDEX), "the page").unwrap();
-        let page = Page::new(Some(folder.path().into()), Path::new("/"));
+        let page = Page::new(Some(folder.path().into()));
         let mut unsent = Vec::new();
         for _ in 0..FILES_IN_FLIGHT {
             unsent.push(page.clone().serve("/".into()).await.into_body().frame().await.unwrap().unwrap());
@@ -143,10 +156,11 @@ mod tests {
     }
 
     #[test]
-    fn a_page_installed_beside_the_binary_comes_first() {
-        let prefix = tempfile::tempdir().unwrap();
-        let installed = prefix.path().join("share/agenthost/dashboard");
-        agenthost_sys::files::write_atomically(&installed.join(INDEX), b"", 0o644).unwrap();
-        assert_eq!(Page::new(None, &prefix.path().join("bin/agenthost")).find().unwrap(), installed);
+    fn every_committed_file_is_built_in() {
+        for entry in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/dashboard")).unwrap() {
+            let name = entry.unwrap().file_name().into_string().unwrap();
+            let Some(name) = name.strip_suffix(".gz") else { continue };
+            assert!(built_in(&format!("/{}", name.replace(INDEX, ""))).is_some(), "{name}");
+        }
     }
 }

@@ -6,22 +6,25 @@ import {
   compareTimestamps,
   type Terminal,
 } from "@agenthost/client";
-import { createContext, useContext } from "react";
 
-import { workspaceName } from "../format.js";
-import { CALL_TIMEOUT_MS, Poller } from "./polling.js";
+import { CALL_TIMEOUT_MS } from "../kit.js";
+import { agentNames, ending, shortId } from "./names.js";
+import { Poller } from "./polling.js";
 import { type ProcessLists, readProcessLists } from "./processes.js";
 import { Store } from "./store.js";
 import { TerminalLists } from "./terminals.js";
 
 export interface Row {
   readonly terminalId: string;
-  readonly agentId?: string;
+  /** No other row of its workspace has it. */
+  readonly name: string;
   readonly terminal?: Terminal;
 }
 
 export interface Group {
   readonly workspaceId: string;
+  /** Behind a gateway, the host that its agents run on. */
+  readonly host: string;
   readonly rows: readonly Row[];
   /** How many background processes it has, and how many of them run. */
   readonly processes: number;
@@ -39,6 +42,8 @@ export class Overview {
   readonly groups = new Store<readonly Group[]>([]);
   /** Longest wait first. */
   readonly waiting = new Store<readonly Binding[]>([]);
+  /** Agents on hosts that a gateway cannot reach. */
+  readonly unreachable = new Store<readonly Binding[]>([]);
   readonly processes = new Store<ProcessLists>(new Map());
   readonly agentCount = new Store(0);
   readonly workingCount = new Store(0);
@@ -75,6 +80,10 @@ export class Overview {
     this.#terminals?.refresh(workspaceId);
   }
 
+  group(workspaceId: string): Group | undefined {
+    return this.#groups.get(workspaceId);
+  }
+
   refreshProcesses(): void {
     this.#processPoller?.now();
   }
@@ -104,52 +113,50 @@ export class Overview {
     const regrouped = [...this.#outdated].filter((workspaceId) => this.#regroup(workspaceId));
     this.#outdated.clear();
     if (regrouped.length > 0) {
-      const name = ({ workspaceId }: Group) => `${workspaceName(workspaceId)} ${workspaceId}`;
+      const name = ({ workspaceId }: Group) => `${ending(workspaceId)} ${workspaceId}`;
       this.groups.set([...this.#groups.values()].sort((a, b) => byName(name(a), name(b))));
     }
 
     const { mirror } = this.#host;
     const all = mirror.workspaceIds().flatMap((workspaceId) => mirror.bindings(workspaceId));
     const waiting = all
-      .filter(({ state }) => state === AgentState.WAITING)
+      .filter(({ state, unreachable }) => state === AgentState.WAITING && !unreachable)
       .sort((a, b) => compareTimestamps(a.stateSince, b.stateSince));
     if (!sameItems(waiting, this.waiting.value, Object.is)) this.waiting.set(waiting);
+    const unreachable = all.filter((binding) => binding.unreachable);
+    if (!sameItems(unreachable, this.unreachable.value, Object.is)) this.unreachable.set(unreachable);
     this.agentCount.set(all.length);
-    this.workingCount.set(all.filter(({ state }) => state === AgentState.WORKING).length);
+    this.workingCount.set(all.filter(({ state, unreachable }) => state === AgentState.WORKING && !unreachable).length);
   }
 
   /** Whether the group changed. Rows stay in the order their terminals opened, so none moves under the pointer. */
   #regroup(workspaceId: string): boolean {
     const byTerminal = new Map<string, Row>();
-    for (const terminal of this.#terminals?.byWorkspace.get(workspaceId) ?? []) {
-      byTerminal.set(terminal.terminalId, { terminalId: terminal.terminalId, terminal });
+    const bindings = this.#host.mirror.bindings(workspaceId);
+    const names = agentNames(bindings);
+    const terminals = this.#terminals?.byWorkspace.get(workspaceId) ?? [];
+    const hasOtherShells = terminals.filter(({ terminalId }) => !names.has(terminalId)).length > 1;
+    for (const terminal of terminals) {
+      const { terminalId } = terminal;
+      const name = hasOtherShells ? `terminal · ${shortId(terminalId)}` : "terminal";
+      byTerminal.set(terminalId, { terminalId, terminal, name });
     }
-    for (const { terminalId, agentId } of this.#host.mirror.bindings(workspaceId)) {
-      byTerminal.set(terminalId, { ...byTerminal.get(terminalId), terminalId, agentId });
-    }
+    for (const [terminalId, name] of names) byTerminal.set(terminalId, { ...byTerminal.get(terminalId), terminalId, name });
     const rows = [...byTerminal.values()];
     const old = this.#groups.get(workspaceId);
     const list = this.processes.value.get(workspaceId) ?? [];
     const [processes, running] = [list.length, list.filter((process) => process.running).length];
     if (rows.length === 0 && processes === 0) return this.#groups.delete(workspaceId);
     if (old?.processes === processes && old.running === running && sameItems(rows, old.rows, sameRow)) return false;
-    this.#groups.set(workspaceId, { workspaceId, rows, processes, running });
+    this.#groups.set(workspaceId, { workspaceId, host: bindings[0]?.host ?? "", rows, processes, running });
     return true;
   }
 }
 
 function sameRow(a: Row, b: Row): boolean {
-  return a.terminalId === b.terminalId && a.agentId === b.agentId && !a.terminal === !b.terminal;
+  return a.terminalId === b.terminalId && a.name === b.name && !a.terminal === !b.terminal;
 }
 
 function sameItems<Item>(a: readonly Item[], b: readonly Item[], same: (a: Item, b: Item) => boolean): boolean {
   return a.length === b.length && a.every((item, index) => same(item, b[index] as Item));
-}
-
-export const OverviewContext = createContext<Overview | undefined>(undefined);
-
-export function useOverview(): Overview {
-  const overview = useContext(OverviewContext);
-  if (!overview) throw new Error("useOverview works only inside the dashboard.");
-  return overview;
 }

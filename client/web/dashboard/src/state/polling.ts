@@ -31,6 +31,3 @@ export class Poller {
     this.#stopped.abort();
   }
 }
-
-/** A call that hangs must not hold a poller, or one of the browser's six connections, for ever. */
-export const CALL_TIMEOUT_MS = 15_000;

@@ -1,25 +1,34 @@
-import { type AgentHost, Code, connect, ConnectError } from "@agenthost/client";
+import { type AgentHost, connect } from "@agenthost/client";
 
-import { describeError } from "../format.js";
-import { adopt, forget, signedFetch, storedToken } from "./credentials.js";
+import { describeError } from "../kit.js";
+import { isSharing, shareStreams } from "../streams/share.js";
+import { adopt, recoverKey, signedFetch, storedToken } from "./credentials.js";
+import { go, route } from "./route.js";
 
 export type Session = { host: AgentHost; problem?: undefined } | { host?: undefined; problem?: string };
 
-const open = () => connect({ url: location.origin, token: "", fetch: signedFetch });
 const code = () => new URLSearchParams(location.hash.slice(1)).get("code");
+
+function open(): AgentHost {
+  // The worker bounds the streams of turns, for all tabs together.
+  const turnStreams = isSharing() ? 64 : 1;
+  return connect({ url: location.origin, token: "", fetch: signedFetch, interceptors: [shareStreams], turnStreams });
+}
 
 export function hasCode(): boolean {
   return Boolean(code());
 }
 
-/** Signs in by the link's one-time code, or by the token that this tab already has. */
+/** Signs in by the link's one-time code, or by what this browser already has. */
 export async function resumeSession(): Promise<Session> {
   const oneTimeCode = code();
   let problem: string | undefined;
   if (oneTimeCode) {
-    history.replaceState(null, "", location.pathname);
+    go(route.value, "replaceState");
     problem = await redeem(oneTimeCode);
   }
+  // The banner tells of a host that does not answer.
+  await recoverKey().catch(() => undefined);
   return storedToken() ? { host: open() } : { problem };
 }
 
@@ -27,28 +36,16 @@ export async function resumeSession(): Promise<Session> {
 async function redeem(oneTimeCode: string): Promise<string | undefined> {
   try {
     const response = await fetch("/sign-in", { method: "POST", headers: { authorization: `Bearer ${oneTimeCode}` } });
-    if (!response.ok) return "This link has been used or has expired.";
-    await adopt(await response.text());
-    return undefined;
-  } catch {
-    return "The host did not answer.";
+    return response.ok && (await adopt(await response.text())) ? undefined : "This link has been used or has expired.";
+  } catch (error) {
+    return describeError(error);
   }
 }
 
 export async function signIn(token: string): Promise<Session> {
   try {
-    await adopt(token);
-    const host = open();
-    await host.admin.getStatus({}, { timeoutMs: 10_000 });
-    return { host };
+    return (await adopt(token)) ? { host: open() } : { problem: "That is not this host's token." };
   } catch (error) {
-    forget();
-    const wrong = ConnectError.from(error).code === Code.Unauthenticated;
-    return { problem: wrong ? "That is not this host's token." : describeError(error) };
+    return { problem: describeError(error) };
   }
-}
-
-export function signOut(problem: string): Session {
-  forget();
-  return { problem };
 }

@@ -1,6 +1,7 @@
 import type { AgentHost, Terminal } from "@agenthost/client";
 
-import { CALL_TIMEOUT_MS, Poller } from "./polling.js";
+import { CALL_TIMEOUT_MS } from "../kit.js";
+import { Poller } from "./polling.js";
 
 const INTERVAL_MS = 2000;
 /** One terminal closed and another opened leave the count as it was, so each round also rereads a few in turn. */

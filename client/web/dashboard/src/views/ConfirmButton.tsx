@@ -1,45 +1,47 @@
 import { type ReactNode, useState } from "react";
 
-import { useAction, useLive } from "../state/hooks.js";
-import { Dialog, Problem } from "./parts.js";
+import { Button, Problem, useAction, useLive, useTypingGuard } from "../kit.js";
+import { Dialog } from "./parts.js";
 
 interface Props {
   label: string;
+  /** Names what will end. */
   title: string;
-  consequence: string;
+  children: ReactNode;
   onConfirm: () => Promise<void>;
 }
 
 /** A button for what cannot be undone. It asks first. */
-export function ConfirmButton({ label, title, consequence, onConfirm }: Props): ReactNode {
+export function ConfirmButton(props: Props): ReactNode {
   const [asking, setAsking] = useState(false);
   const live = useLive();
-  const action = useAction();
   return (
     <>
-      <button disabled={!live} onClick={() => setAsking(true)}>
-        {label}
-      </button>
-      {asking && (
-        <Dialog title={title} onClose={() => setAsking(false)}>
-          {(close) => (
-            <>
-              <p>{consequence}</p>
-              <Problem text={action.error} />
-              <div className="buttons">
-                <button onClick={close}>Cancel</button>
-                <button
-                  className="danger"
-                  aria-busy={action.busy}
-                  onClick={() => action.run(() => onConfirm().then(close))}
-                >
-                  {label}
-                </button>
-              </div>
-            </>
-          )}
-        </Dialog>
-      )}
+      <Button off={!live} onClick={() => setAsking(true)}>
+        {props.label}
+      </Button>
+      {asking && <Confirmation {...props} onClose={() => setAsking(false)} />}
     </>
+  );
+}
+
+function Confirmation({ label, title, children, onConfirm, onClose }: Props & { onClose: () => void }): ReactNode {
+  const action = useAction();
+  const guard = useTypingGuard();
+  return (
+    <Dialog title={title} onClose={onClose}>
+      {(close) => (
+        <>
+          {children}
+          <Problem text={action.error} />
+          <div className="buttons" {...guard}>
+            <Button onClick={close}>Cancel</Button>
+            <Button look="danger" off={action.busy} onClick={() => action.run(() => onConfirm().then(close))}>
+              {label}
+            </Button>
+          </div>
+        </>
+      )}
+    </Dialog>
   );
 }

@@ -1,98 +1,71 @@
-import { useAgentHost, useMirrorStatus } from "@agenthost/client/react";
+import { useAgentHost } from "@agenthost/client/react";
 import { type ReactNode, useEffect, useState } from "react";
 
+import { keepFocus, listenForKeys } from "../state/keys.js";
+import { Model, ModelContext } from "../state/model.js";
 import { notifyOfNews } from "../state/notifications.js";
-import { Overview, OverviewContext, useOverview } from "../state/overview.js";
-import { select, selection } from "../state/selection.js";
-import { listenForShortcuts, SHORTCUTS } from "../state/shortcuts.js";
-import { useSelected, useStore } from "../state/store.js";
-import { shareConnections } from "../state/tabs.js";
+import { linkTo, type Route, route } from "../state/route.js";
+import { useStore } from "../state/store.js";
+import { isSharing } from "../streams/share.js";
+import { AgentPane } from "./AgentPane.js";
+import { dialog, listIsOpen } from "./chrome.js";
+import { ConversationPane, EndedPane } from "./EndedPane.js";
 import { ConnectionBanner, Header } from "./Header.js";
+import { InboxPane } from "./InboxPane.js";
+import { KeysDialog } from "./KeysDialog.js";
 import { LaunchDialog } from "./LaunchDialog.js";
-import { Dialog, Empty } from "./parts.js";
+import { LaunchPane } from "./LaunchPane.js";
+import { Palette } from "./Palette.js";
 import { Sidebar } from "./Sidebar.js";
-import { TerminalPane } from "./TerminalPane.js";
 import { WorkspacePane } from "./WorkspacePane.js";
 
 export function Dashboard(): ReactNode {
   const host = useAgentHost();
-  const [overview] = useState(() => new Overview(host));
-  const [dialog, setDialog] = useState<"launch" | "keys">();
-  useEffect(() => shareConnections(host), [host]);
-  useEffect(() => overview.start(), [overview]);
-  useEffect(() => notifyOfNews(host.mirror), [host]);
-  useEffect(() => listenForShortcuts(overview, setDialog), [overview]);
+  const [model] = useState(() => new Model(host));
+  useEffect(() => model.start(), [model]);
+  useEffect(() => notifyOfNews(model), [model]);
+  useEffect(() => listenForKeys(() => dialog.set({ name: "palette" })), []);
+  useEffect(keepFocus, []);
+  useEffect(() => {
+    // A hidden tab with streams of its own would keep them from the visible ones.
+    const wake = () => (document.hidden && !isSharing() ? host.pause() : host.resume());
+    const stopped = new AbortController();
+    for (const name of ["visibilitychange", "online"]) addEventListener(name, wake, { signal: stopped.signal, capture: true });
+    return () => stopped.abort();
+  }, [host]);
 
-  const launch = () => setDialog("launch");
-  const closed = () => setDialog(undefined);
+  const current = useStore(route);
   return (
-    <OverviewContext value={overview}>
-      <div className="dashboard">
-        <Header onLaunch={launch} onKeys={() => setDialog("keys")} />
+    <ModelContext value={model}>
+      <div className={useStore(listIsOpen) ? "dashboard listing" : "dashboard"}>
+        <Header />
         <ConnectionBanner />
         <Sidebar />
         <main tabIndex={-1}>
-          <Selected onLaunch={launch} />
+          <Pane key={linkTo(current)} {...current} />
         </main>
       </div>
-      {dialog === "launch" && <LaunchDialog onClose={closed} />}
-      {dialog === "keys" && <KeysDialog onClose={closed} />}
-    </OverviewContext>
+      <OpenDialog />
+    </ModelContext>
   );
 }
 
-function Selected({ onLaunch }: { onLaunch: () => void }): ReactNode {
-  const place = useStore(selection);
-  if (!place) return <NothingSelected onLaunch={onLaunch} />;
-  const { workspaceId, terminalId } = place;
-  if (!terminalId) return <WorkspacePane key={workspaceId} workspaceId={workspaceId} onLaunch={onLaunch} />;
-  return <TerminalPane key={terminalId} workspaceId={workspaceId} terminalId={terminalId} />;
+function Pane({ view, workspace, terminal, session, launch }: Route): ReactNode {
+  if (view === "ended") return <EndedPane />;
+  if (view === "launch" && launch) return <LaunchPane id={launch} />;
+  if (view === "workspace" && workspace) return <WorkspacePane workspaceId={workspace} />;
+  if (view === "agent" && workspace && terminal) return <AgentPane workspaceId={workspace} terminalId={terminal} />;
+  if (view === "conversation" && workspace) {
+    return <ConversationPane workspaceId={workspace} agentSessionId={session} terminalId={terminal} />;
+  }
+  return <InboxPane />;
 }
 
-function NothingSelected({ onLaunch }: { onLaunch: () => void }): ReactNode {
-  const overview = useOverview();
-  const { phase } = useMirrorStatus();
-  const first = useSelected(overview.groups, (groups) => groups[0]);
-  useEffect(() => {
-    if (!first) return;
-    select(overview.waiting.value[0] ?? { workspaceId: first.workspaceId, terminalId: first.rows[0]?.terminalId });
-  }, [overview, first]);
-
-  if (first) return null;
-  if (phase !== "live") return <Empty title={phase === "connecting" ? "Connecting…" : "Waiting for the host"} />;
-  return (
-    <Empty title="No agents are running">
-      <p>Launch one here, or from a terminal. It appears as soon as it starts.</p>
-      <pre className="command">agenthost ask echo &quot;hello&quot;</pre>
-      <button className="primary" onClick={onLaunch}>
-        Launch an agent
-      </button>
-    </Empty>
-  );
-}
-
-function KeysDialog({ onClose }: { onClose: () => void }): ReactNode {
-  return (
-    <Dialog title="Keys" onClose={onClose}>
-      {(close) => (
-        <>
-          <dl className="facts">
-            {SHORTCUTS.map(([keys, does]) => (
-              <div key={keys}>
-                <dt>
-                  {keys.split(" ").map((key) => (
-                    <kbd key={key}>{key}</kbd>
-                  ))}
-                </dt>
-                <dd>{does}</dd>
-              </div>
-            ))}
-          </dl>
-          <div className="buttons">
-            <button onClick={close}>Done</button>
-          </div>
-        </>
-      )}
-    </Dialog>
-  );
+function OpenDialog(): ReactNode {
+  const open = useStore(dialog);
+  // One dialog may have opened the next by the time that it has closed.
+  const closed = () => dialog.value === open && dialog.set(undefined);
+  if (open?.name === "palette") return <Palette onClose={closed} />;
+  if (open?.name === "keys") return <KeysDialog onClose={closed} />;
+  return open && <LaunchDialog retry={open.retry} onClose={closed} />;
 }

@@ -1,57 +1,66 @@
 import { useAgentHost, useMirrorStatus } from "@agenthost/client/react";
 import { type ReactNode, useEffect } from "react";
 
-import { describeError } from "../format.js";
-import { useLive } from "../state/hooks.js";
-import { notificationSetting, toggleNotifications } from "../state/notifications.js";
-import { useOverview } from "../state/overview.js";
+import { Button, counted, describeError, useLive } from "../kit.js";
+import { useModel } from "../state/model.js";
+import { linkTo } from "../state/route.js";
 import { useSelected, useStore } from "../state/store.js";
-import { Brand, Elapsed } from "./parts.js";
+import { dialog, listIsOpen, openLaunchDialog } from "./chrome.js";
+import { Brand, Elapsed, Glyph } from "./parts.js";
 
-export function Header({ onLaunch, onKeys }: { onLaunch: () => void; onKeys: () => void }): ReactNode {
-  const setting = useStore(notificationSetting);
+export function Header(): ReactNode {
   const live = useLive();
+  const listing = useStore(listIsOpen);
   return (
     <header className="top">
+      <Button look="quiet" className="menu" aria-label="Agents" aria-expanded={listing} onClick={() => listIsOpen.set(!listing)}>
+        <Glyph name={listing ? "close" : "menu"} size={22} />
+      </Button>
       <Brand />
-      <Summary />
-      <button className="quiet" onClick={onKeys}>
-        Keys
-      </button>
-      <button
-        className="quiet"
-        onClick={() => void toggleNotifications()}
-        title={
-          setting === "blocked"
-            ? "Allow notifications for this page in the browser's site settings"
-            : "Notify when a turn ends or an agent waits"
-        }
-      >
-        Notifications {setting}
-      </button>
-      <button className="primary" disabled={!live} onClick={onLaunch}>
+      <Counts />
+      <Button className="search" aria-label="Go to" onClick={() => dialog.set({ name: "palette" })}>
+        <Glyph name="search" size={16} />
+        <span>Go to</span>
+        <kbd aria-hidden>Ctrl+K</kbd>
+      </Button>
+      <Button look="primary" off={!live} onClick={openLaunchDialog}>
         Launch
-      </button>
+      </Button>
     </header>
   );
 }
 
-function Summary(): ReactNode {
-  const overview = useOverview();
+/** How many agents wait for a person, and how many have unseen news. */
+export function useCounts(): { waiting: number; unseen: number } {
+  const { overview, inbox, launches } = useModel();
+  const waiting = useSelected(overview.waiting, ({ length }) => length);
+  const threads = useSelected(inbox.threads, (threads) => threads?.size ?? 0);
+  return { waiting, unseen: threads + useSelected(launches.failed, ({ length }) => length) };
+}
+
+function Counts(): ReactNode {
+  const { overview } = useModel();
   const live = useLive();
+  const { waiting, unseen } = useCounts();
   const agents = useStore(overview.agentCount);
   const working = useStore(overview.workingCount);
-  const waiting = useSelected(overview.waiting, ({ length }) => length);
+  const unreachable = useSelected(overview.unreachable, ({ length }) => length);
+  const needs = waiting > 0 && counted(waiting, "needs you", "need you");
+  const news = unseen > 0 && `${unseen} new`;
   useEffect(() => {
-    document.title = live && waiting > 0 ? `(${waiting}) agenthost` : "agenthost";
-  }, [live, waiting]);
+    const counts = live ? [needs, news].filter(Boolean).join(", ") : "";
+    document.title = counts ? `(${counts}) agenthost` : "agenthost";
+  }, [live, needs, news]);
 
-  const counts = [
-    `${agents} ${agents === 1 ? "agent" : "agents"}`,
-    working > 0 && `${working} working`,
-    waiting > 0 && `${waiting} waiting`,
-  ];
-  return <p className="summary clip">{live && counts.filter(Boolean).join(" · ")}</p>;
+  const inbox = { href: linkTo({ view: "inbox" }), onClick: () => listIsOpen.set(false) };
+  const totals = [counted(agents, "agent"), working > 0 && `${working} working`, unreachable > 0 && `${unreachable} unreachable`];
+  return (
+    <p className="counts">
+      {live && needs && <a className="pill asks" {...inbox}>{needs}</a>}
+      {live && news && <a className="pill" {...inbox}>{news}</a>}
+      {live && <span className="clip">{totals.filter(Boolean).join(" · ")}</span>}
+    </p>
+  );
 }
 
 export function ConnectionBanner(): ReactNode {
@@ -60,7 +69,7 @@ export function ConnectionBanner(): ReactNode {
   // A stale mirror with no error is only catching up.
   if (!error) return null;
   return (
-    <div className="banner">
+    <aside className="banner" aria-label="Connection">
       <p role="alert">
         {phase === "refused" ? (
           <>
@@ -68,12 +77,13 @@ export function ConnectionBanner(): ReactNode {
           </>
         ) : (
           <>
-            <strong>Disconnected from the host.</strong> This is the last known state. Reconnecting…
+            <strong>Disconnected from the host.</strong> This is the last known state, and the page keeps trying. If the
+            host was stopped, <code>agenthost dashboard</code> starts it.
           </>
         )}
       </p>
-      <Elapsed since={since} />
-      <button onClick={() => host.resume()}>Retry now</button>
-    </div>
+      <Elapsed since={since.getTime()} />
+      <Button onClick={() => host.resume()}>Retry now</Button>
+    </aside>
   );
 }

@@ -1,114 +1,183 @@
-import type { Agent } from "@agenthost/client";
-import { useAgentHost } from "@agenthost/client/react";
+import { type Agent, Otherwise } from "@agenthost/client";
 import type { CallOptions } from "@connectrpc/connect";
-import { type ReactNode, useCallback, useState } from "react";
+import { type ChangeEvent, type ReactNode, useCallback, useState } from "react";
 
-import { randomId } from "../format.js";
-import { useAction, usePolled } from "../state/hooks.js";
-import { useOverview } from "../state/overview.js";
-import { select, selection } from "../state/selection.js";
-import { useStore } from "../state/store.js";
-import { Dialog, Form, Problem } from "./parts.js";
+import { Button, CALL_TIMEOUT_MS, Form, Problem, useAction } from "../kit.js";
+import { isRefusal } from "../state/ended.js";
+import { resolveFolder, useFolder } from "../state/folder.js";
+import { usePolled } from "../state/hooks.js";
+import type { Launch, LaunchRequest } from "../state/launches.js";
+import { useModel } from "../state/model.js";
+import { route } from "../state/route.js";
+import { Saved } from "../state/saved.js";
+import { Dialog } from "./parts.js";
 
 /** No definition has an id like this. */
 const SHELL = " shell";
 
-const OPTIONS = {
-  another: "Start another, even if one is running there",
-  keepShell: "Keep a shell when the agent exits",
-  trustWorkspace: "Trust this folder, if the agent asks",
-} as const;
+const lastChoice = new Saved("last-agent-1", "");
 
-export function LaunchDialog({ onClose }: { onClose: () => void }): ReactNode {
+/** `retry` is a failed launch, whose choices it starts from. */
+export function LaunchDialog({ retry, onClose }: { retry?: Launch; onClose: () => void }): ReactNode {
   return (
-    <Dialog title="Launch an agent" onClose={onClose}>
-      {(close) => <LaunchForm close={close} />}
+    <Dialog title="Launch an agent" className="roomy" onClose={onClose}>
+      {(close) => <LaunchForm retry={retry} close={close} />}
     </Dialog>
   );
 }
 
-function LaunchForm({ close }: { close: () => void }): ReactNode {
-  const host = useAgentHost();
-  const overview = useOverview();
-  const groups = useStore(overview.groups);
-  const catalog = usePolled(
-    useCallback((options: CallOptions) => host.agents.listAgents({}, options), [host]),
-    10_000,
-  );
-  const agents = (catalog.value?.agents ?? []).toSorted((a, b) => Number(b.installed) - Number(a.installed));
-  const [workspaceId, setWorkspaceId] = useState(selection.value?.workspaceId ?? "");
-  const [picked, setPicked] = useState<string>();
-  const [options, setOptions] = useState({ another: false, keepShell: false, trustWorkspace: false });
+function formOf(request: Partial<LaunchRequest>) {
+  const { workspaceId = "", cwd, agentId, definitionId, name = "", model = "", worktree = "", policy } = request;
+  return {
+    ...{ name, model, worktree },
+    folder: cwd ?? (workspaceId.startsWith("/") ? workspaceId : ""),
+    choice: definitionId || (agentId === "" ? SHELL : (agentId ?? lastChoice.value)),
+    allow: policy?.allow.join("\n") ?? "",
+    deny: policy?.deny.join("\n") ?? "",
+    deniesOthers: policy?.otherwise === Otherwise.DENY,
+    keepShell: request.keepShell ?? false,
+    trustWorkspace: request.trustWorkspace ?? false,
+  };
+}
+
+const lines = (text: string) => text.split("\n").flatMap((line) => line.trim() || []);
+
+function LaunchForm({ retry, close }: { retry?: Launch; close: () => void }): ReactNode {
+  const { host, launches, names } = useModel();
+  const [from] = useState<Partial<LaunchRequest>>(retry?.request ?? { workspaceId: route.value.workspace });
+  const [form, setForm] = useState(() => formOf(from));
+  // A workspace whose id is no path needs a folder beside it.
+  const label = from.workspaceId?.startsWith("/") ? undefined : from.workspaceId;
+  const [inLabel, setInLabel] = useState(Boolean(label));
+  const checked = useFolder(host, form.folder);
   const action = useAction();
-  const definitionId = picked ?? agents[0]?.agentId ?? SHELL;
+  const catalog = usePolled(useCallback((options: CallOptions) => host.agents.listAgents({}, options), [host]), 10_000);
+  const agents = (catalog.value?.agents ?? []).toSorted((a, b) => rank(a) - rank(b));
+  const isKnown = form.choice === SHELL || agents.some(({ definitionIds }) => definitionIds.includes(form.choice));
+  const choice = isKnown ? form.choice : (agents[0]?.agentId ?? SHELL);
+  const agentId = agents.find(({ definitionIds }) => definitionIds.includes(choice))?.agentId ?? "";
 
-  const open = async () => {
-    const agentId = agents.find(({ definitionIds }) => definitionIds.includes(definitionId))?.agentId;
-    if (!agentId) return (await host.terminals.createTerminal({ workspaceId })).terminal;
-    const { another, ...flags } = options;
-    const { binding } = await host.agents.getOrCreate({
-      workspaceId,
-      agentId,
-      definitionId: definitionId === agentId ? "" : definitionId,
-      reuseKey: another ? `dashboard-${randomId()}` : "",
-      ...flags,
-    });
-    return binding;
-  };
   const launch = async () => {
-    select(await open());
-    overview.refresh(workspaceId);
+    const { path } = await resolveFolder(host, form.folder);
+    const workspaceId = inLabel && label ? label : path;
+    const [name, model, worktree] = [form.name.trim(), form.model.trim(), form.worktree.trim()];
+    const rules = { allow: lines(form.allow), deny: lines(form.deny) };
+    const hasPolicy = agentId && (form.deniesOthers || rules.allow.length + rules.deny.length > 0);
+    const policy = hasPolicy ? { ...rules, otherwise: form.deniesOthers ? Otherwise.DENY : Otherwise.ASK } : undefined;
+    if (policy) {
+      await host.agents.checkPolicy({ policy }, { timeoutMs: CALL_TIMEOUT_MS }).catch((error: unknown) => {
+        if (!isRefusal(error)) throw error;
+      });
+    }
+    // The host would hand over the running agent, with its own model and policy.
+    const taken = agentId && host.mirror.bindings(workspaceId).find((it) => (name && it.name === name) || (worktree && it.branch === worktree));
+    if (taken) throw new Error(`An agent there already has that ${name && taken.name === name ? "name" : "branch"}. Choose another.`);
+
+    const { keepShell, trustWorkspace } = form;
+    const options = { definitionId: choice === agentId ? "" : choice, name, model, worktree, policy, keepShell, trustWorkspace };
+    lastChoice.update(() => choice);
     close();
+    launches.begin({ workspaceId, cwd: path, agentId, ...(agentId && options) });
+    if (retry) launches.dismiss(retry.id);
   };
 
+  const text = (key: "folder" | "name" | "model" | "worktree" | "allow" | "deny") => ({
+    className: "ah-input",
+    spellCheck: false,
+    autoCapitalize: "none",
+    value: form[key],
+    onChange: ({ target }: ChangeEvent<HTMLInputElement | HTMLTextAreaElement>) => setForm({ ...form, [key]: target.value }),
+  });
+  const check = (key: "deniesOthers" | "keepShell" | "trustWorkspace", words: string) => (
+    <Check checked={form[key]} onChange={(on) => setForm({ ...form, [key]: on })} words={words} />
+  );
+  const known = [...names.value.keys()].filter((id) => id.startsWith("/"));
+  const isPlainFolder = checked.folder?.inRepository === false;
+  const stem = form.folder.trim();
+  const isUnfinished = checked.completions.some((completion) => completion.startsWith(stem));
   return (
-    <Form onSubmit={() => action.run(launch)}>
-      <label>
-        Workspace
-        <input
-          required
-          list="known-workspaces"
-          placeholder="/path/to/project"
-          spellCheck={false}
-          value={workspaceId}
-          onChange={(event) => setWorkspaceId(event.target.value)}
-        />
-      </label>
-      <datalist id="known-workspaces">
-        {groups.map((group) => (
-          <option key={group.workspaceId} value={group.workspaceId} />
+    <Form className="fields" onSubmit={() => catalog.value && action.run(launch)}>
+      <div>
+        <label>
+          Folder
+          <input required list="folders" placeholder="~/code/app" aria-describedby="folder-status" {...text("folder")} />
+        </label>
+        <small id="folder-status" className={checked.problem && !isUnfinished ? "ah-bad" : undefined}>
+          {checked.folder ? `✓ ${checked.folder.path}` : (!isUnfinished && checked.problem) || "A folder on the host."}
+        </small>
+      </div>
+      <datalist id="folders">
+        {[...new Set([...known, ...checked.completions])].map((path) => (
+          <option key={path} value={path} />
         ))}
       </datalist>
+      {label && <Check checked={inLabel} onChange={setInLabel} words={`Add it to the workspace “${label}”`} />}
       <label>
         Agent
-        <select value={definitionId} onChange={(event) => setPicked(event.target.value)}>
+        <select className="ah-input" value={choice} onChange={(event) => setForm({ ...form, choice: event.target.value })}>
           {agents.flatMap(choices)}
           <option value={SHELL}>No agent, only a shell</option>
         </select>
       </label>
-      <fieldset disabled={definitionId === SHELL}>
-        {(Object.keys(OPTIONS) as (keyof typeof OPTIONS)[]).map((key) => (
-          <label key={key} className="check">
-            <input
-              type="checkbox"
-              checked={options[key]}
-              onChange={(event) => setOptions({ ...options, [key]: event.target.checked })}
-            />
-            {OPTIONS[key]}
+      <fieldset className="fields" disabled={choice === SHELL}>
+        <div className="columns">
+          <label>
+            Name
+            <input placeholder="Optional" {...text("name")} />
           </label>
-        ))}
+          <label>
+            Model
+            <input placeholder="The agent's choice" {...text("model")} />
+          </label>
+        </div>
+        <label>
+          Branch, for a worktree of its own
+          <input placeholder={isPlainFolder ? "This folder is in no git repository" : "Optional"} {...text("worktree")} />
+        </label>
+        <details open={Boolean(from.policy) || undefined}>
+          <summary>Policy: answer its questions by rule</summary>
+          <div className="fields">
+            <div className="columns">
+              <label>
+                Allow
+                <textarea rows={3} placeholder={"shell(git *)\nedit(docs/**)"} {...text("allow")} />
+              </label>
+              <label>
+                Deny
+                <textarea rows={3} placeholder="shell(git push *)" {...text("deny")} />
+              </label>
+            </div>
+            {check("deniesOthers", "Deny what no rule allows, instead of asking me")}
+          </div>
+        </details>
+        <div>
+          {check("trustWorkspace", "Trust this folder, if the agent asks")}
+          {check("keepShell", "Keep a shell when the agent exits")}
+        </div>
       </fieldset>
       <Problem text={action.error ?? catalog.error} />
       <div className="buttons">
-        <button type="button" onClick={close}>
-          {action.busy ? "Hide" : "Cancel"}
-        </button>
-        <button className="primary" disabled={!catalog.value} aria-busy={action.busy}>
-          {action.busy ? "Starting…" : "Launch"}
-        </button>
+        <Button onClick={close}>Cancel</Button>
+        <Button type="submit" look="primary" off={!catalog.value || action.busy}>
+          Launch
+        </Button>
       </div>
     </Form>
   );
+}
+
+function Check({ checked, onChange, words }: { checked: boolean; onChange: (on: boolean) => void; words: string }): ReactNode {
+  return (
+    <label className="ah-check">
+      <input type="checkbox" checked={checked} onChange={(event) => onChange(event.target.checked)} />
+      {words}
+    </label>
+  );
+}
+
+/** Installed agents first, and among them the one that only echoes last. */
+function rank({ installed, agentId }: Agent): number {
+  return installed ? Number(agentId === "echo") : 2;
 }
 
 function choices({ agentId, name, definitionIds, installed }: Agent): ReactNode[] {

@@ -1,25 +1,40 @@
 import { type ReactNode, useState } from "react";
 
-import { useAction } from "../state/hooks.js";
+import { Button, Form, Problem, useAction } from "../kit.js";
 import { type Session, signIn } from "../state/session.js";
-import { Brand, Form, Problem } from "./parts.js";
+import { Brand } from "./parts.js";
 
 export function SignIn({ problem, onSession }: { problem?: string; onSession: (session: Session) => void }): ReactNode {
   const [token, setToken] = useState("");
   const action = useAction();
   return (
     <main className="sign-in">
-      <Form className="card" onSubmit={() => action.run(async () => onSession(await signIn(token)))}>
+      <div className="card">
         <Brand />
         <Problem text={problem} />
-        <p>To sign in, run this on the host&rsquo;s machine:</p>
+        <p>To sign this browser in, run this on the host&rsquo;s machine:</p>
         <pre className="command">agenthost dashboard</pre>
-        <label>
-          Or paste the text of its token file
-          <input type="password" autoComplete="off" required value={token} onChange={(e) => setToken(e.target.value)} />
-        </label>
-        <button className="primary">Sign in</button>
-      </Form>
+        <details>
+          <summary>I have a token</summary>
+          <Form className="fields" onSubmit={() => action.run(async () => onSession(await signIn(token)))}>
+            <label>
+              Token
+              <input
+                className="ah-input"
+                type="password"
+                autoComplete="off"
+                required
+                value={token}
+                onChange={(event) => setToken(event.target.value)}
+              />
+              <small>A host that was started with --listen, as in a container, keeps one in its token file.</small>
+            </label>
+            <Button type="submit" look="primary">
+              Sign in
+            </Button>
+          </Form>
+        </details>
+      </div>
     </main>
   );
 }

@@ -4,8 +4,8 @@ import { timestampDate } from "@bufbuild/protobuf/wkt";
 import type { CallOptions } from "@connectrpc/connect";
 import { type ReactNode, useCallback } from "react";
 
+import { Problem } from "../kit.js";
 import { usePolled } from "../state/hooks.js";
-import { Problem } from "./parts.js";
 
 /** Why the host believes what it does about a terminal, latest first. */
 export function Timeline({ terminalId, binding }: { terminalId: string; binding?: Binding }): ReactNode {
@@ -15,14 +15,14 @@ export function Timeline({ terminalId, binding }: { terminalId: string; binding?
   const { value, error } = usePolled(read, 2000, binding);
   const facts = { Terminal: terminalId, Session: binding?.agentSessionId, Process: binding?.pid };
   return (
-    <section className="timeline" aria-label="Explain" tabIndex={0}>
-      <dl className="facts">
+    <section className="timeline" aria-label="Evidence" tabIndex={0}>
+      <dl className="ah-facts">
         {Object.entries(facts).map(
           ([name, fact]) =>
             Boolean(fact) && (
               <div key={name}>
                 <dt>{name}</dt>
-                <dd>{fact}</dd>
+                <dd className="ah-verbatim">{fact}</dd>
               </div>
             ),
         )}
@@ -33,7 +33,7 @@ export function Timeline({ terminalId, binding }: { terminalId: string; binding?
           {hint}
         </p>
       ))}
-      {value?.entries.length === 0 && <p className="note">Nothing has happened in this terminal yet.</p>}
+      {value?.entries.length === 0 && <p className="ah-soft">Nothing has happened in this terminal yet.</p>}
       <ol>{value?.entries.map((entry, index) => <Entry key={index} entry={entry} />).reverse()}</ol>
     </section>
   );
@@ -42,12 +42,12 @@ export function Timeline({ terminalId, binding }: { terminalId: string; binding?
 function Entry({ entry: { at, source, evidence, applied, reason, count } }: { entry: ExplainEntry }): ReactNode {
   return (
     <li className={applied ? "applied" : "ignored"}>
-      <p className="aside">
+      <p className="ah-soft">
         {at && timestampDate(at).toLocaleTimeString()} · {source} · {applied ? "applied" : "ignored"}
         {count > 1 && ` · ${count} times`}
       </p>
       <b>{reason}</b>
-      <p className="aside">{evidence}</p>
+      <p className="ah-soft">{evidence}</p>
     </li>
   );
 }

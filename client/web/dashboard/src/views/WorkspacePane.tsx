@@ -1,82 +1,102 @@
-import type { ResumableSession } from "@agenthost/client";
-import { AgentIcon, useAgentHost, useTerminalAgentBindings } from "@agenthost/client/react";
-import type { CallOptions } from "@connectrpc/connect";
-import { type ReactNode, useCallback } from "react";
+import { PaneIcon, useTerminalAgentBindings } from "@agenthost/client/react";
+import type { ReactNode } from "react";
 
-import { workspaceName } from "../format.js";
-import { useAction, useLive, usePolled } from "../state/hooks.js";
-import { useOverview } from "../state/overview.js";
-import { select } from "../state/selection.js";
+import { Button, useLive } from "../kit.js";
+import { useModel } from "../state/model.js";
+import { agentRoute, linkTo } from "../state/route.js";
+import { useSelected } from "../state/store.js";
+import { openLaunchDialog } from "./chrome.js";
 import { ConfirmButton } from "./ConfirmButton.js";
-import { Elapsed, Problem } from "./parts.js";
+import { EndedList } from "./EndedPane.js";
+import { StateWord, WorkspaceName } from "./parts.js";
 import { Processes } from "./Processes.js";
 
-export function WorkspacePane({ workspaceId, onLaunch }: { workspaceId: string; onLaunch: () => void }): ReactNode {
-  const host = useAgentHost();
-  const overview = useOverview();
-  const live = useLive();
+export function WorkspacePane({ workspaceId }: { workspaceId: string }): ReactNode {
+  const { overview } = useModel();
+  const group = useSelected(overview.groups, () => overview.group(workspaceId));
+  const bindings = useTerminalAgentBindings(workspaceId);
+  return (
+    <div className="page">
+      <header className="section-head">
+        <div className="pane-title">
+          <h2 className="clip">
+            <WorkspaceName id={workspaceId} /> {group?.host && <bdi className="tag">{group.host}</bdi>}
+          </h2>
+          <p className="ah-prose">{workspaceId.startsWith("/") ? workspaceId : "Workspace"}</p>
+        </div>
+        <Button off={!useLive()} onClick={openLaunchDialog}>
+          Launch here
+        </Button>
+        <CloseWorkspace workspaceId={workspaceId} />
+      </header>
+      {group && group.rows.length > 0 && (
+        <section aria-label="Terminals">
+          <h3>Terminals</h3>
+          <ul className="listed">
+            {group.rows.map(({ terminalId, name }) => {
+              const binding = bindings.find((it) => it.terminalId === terminalId);
+              return (
+                <li key={terminalId} className="line">
+                  <PaneIcon workspaceId={workspaceId} terminalId={terminalId} size={28} />
+                  <a className="two-lines" href={linkTo(agentRoute({ workspaceId, terminalId }))}>
+                    <bdi className="clip">{name}</bdi>
+                  </a>
+                  {binding && <StateWord binding={binding} />}
+                </li>
+              );
+            })}
+          </ul>
+        </section>
+      )}
+      <Processes workspaceId={workspaceId} />
+      <section aria-label="Ended" tabIndex={-1}>
+        <h3>Ended conversations</h3>
+        <EndedList workspaceId={workspaceId} />
+      </section>
+    </div>
+  );
+}
+
+function CloseWorkspace({ workspaceId }: { workspaceId: string }): ReactNode {
+  const model = useModel();
+  const { host, overview } = model;
+  const rows = useSelected(overview.groups, () => overview.group(workspaceId))?.rows ?? [];
+  const running = useSelected(overview.processes, (lists) => lists.get(workspaceId))?.filter((it) => it.running) ?? [];
+  const { hosted = [], external = [] } = Object.groupBy(rows, ({ terminalId, terminal }) =>
+    (host.mirror.binding(workspaceId, terminalId) ?? terminal)?.external ? "external" : "hosted",
+  );
+  if (hosted.length + running.length === 0) return null;
+
   const close = async () => {
-    await host.agents.closeWorkspace({ workspaceId });
+    // CloseWorkspace would forget an external agent that works on, and list its conversation as one to resume.
+    if (external.length === 0) await host.agents.closeWorkspace({ workspaceId });
+    else {
+      for (const { terminalId } of hosted) await host.terminals.disposeTerminal({ terminalId });
+      for (const { processId } of running) await host.processes.killProcess({ processId });
+    }
     overview.refresh(workspaceId);
     overview.refreshProcesses();
   };
   return (
-    <article className="pane">
-      <header className="pane-head">
-        <div className="pane-title">
-          <h2 className="clip">{workspaceName(workspaceId)}</h2>
-          <p className="clip">{workspaceId === workspaceName(workspaceId) ? "Workspace" : workspaceId}</p>
-        </div>
-        <button disabled={!live} onClick={onLaunch}>
-          Launch here
-        </button>
-        <ConfirmButton
-          label="Close workspace"
-          title="Close this workspace?"
-          consequence="Its terminals and background processes will end."
-          onConfirm={close}
-        />
-      </header>
-      <Processes workspaceId={workspaceId} />
-      <EndedConversations workspaceId={workspaceId} />
-    </article>
+    <ConfirmButton label="Close workspace" title={`Close ${model.workspaceName(workspaceId)}?`} onConfirm={close}>
+      <Names title="These will end" names={[...hosted.map(({ name }) => name), ...running.map(({ command }) => command)]} />
+      <Names title="These go on, since other programs own their terminals" names={external.map(({ name }) => name)} />
+    </ConfirmButton>
   );
 }
 
-function EndedConversations({ workspaceId }: { workspaceId: string }): ReactNode {
-  const host = useAgentHost();
-  const live = useLive();
-  const action = useAction();
-  const agentCount = useTerminalAgentBindings(workspaceId).length;
-  const read = useCallback(
-    (options: CallOptions) => host.agents.listResumable({ workspaceId }, options),
-    [host, workspaceId],
-  );
-  const { value, error } = usePolled(read, 5000, agentCount);
-  const resume = async ({ agentId, definitionId, cwd, agentSessionId: resumeSessionId }: ResumableSession) => {
-    select((await host.agents.getOrCreate({ workspaceId, agentId, definitionId, cwd, resumeSessionId })).binding);
-  };
+function Names({ title, names }: { title: string; names: string[] }): ReactNode {
+  if (names.length === 0) return null;
   return (
-    <section className="listing" aria-label="Ended conversations">
-      <h3>Ended conversations</h3>
-      <Problem text={action.error ?? error} />
-      {value?.sessions.length === 0 && <p className="note">None. An agent that ends can be resumed from here.</p>}
-      <ul>
-        {value?.sessions.map((session) => (
-          <li key={`${session.agentId} ${session.agentSessionId}`} className="listed">
-            <AgentIcon agentId={session.agentId} />
-            <span className="clip">
-              {session.agentId} <bdi className="aside">{session.agentSessionId}</bdi>
-            </span>
-            <span className="aside">
-              <Elapsed since={session.endedAt} /> ago
-            </span>
-            <button disabled={!live} onClick={() => action.run(() => resume(session))}>
-              Resume
-            </button>
+    <div>
+      <p>{title}:</p>
+      <ul className="names" aria-label={title}>
+        {names.map((name, at) => (
+          <li key={at} className="ah-prose">
+            {name}
           </li>
         ))}
       </ul>
-    </section>
+    </div>
   );
 }
