@@ -47,7 +47,11 @@ test("the TCP listener serves the page too, and it takes the token file's text",
   await expect(page.getByText("No agents are running")).toBeVisible();
 });
 
-test("a second tab, a bookmark and a tab that outlasts a stop are signed in, on the same port", async ({ page, context, host }) => {
+test("a second tab, a bookmark and a tab that outlasts a stop are signed in, on the same port", async ({
+  page,
+  context,
+  host,
+}) => {
   const link = await host.link();
   const bookmark = new URL(link).origin;
   await page.goto(bookmark);
@@ -70,7 +74,7 @@ test("a second tab, a bookmark and a tab that outlasts a stop are signed in, on 
   await host.stop();
   await host.start();
   await third.goto(bookmark);
-  await expect(third.getByText("No agents are running")).toBeVisible();
+  await expect(third.getByText("0 agents")).toBeVisible();
   expect(new URL(await host.link()).origin).toBe(bookmark);
 
   await page.goto(bookmark);

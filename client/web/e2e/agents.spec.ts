@@ -33,4 +33,3 @@ test("an agent launched by grpcurl appears, and its icon follows it until it is 
   await expect(icon(page, binding)).toHaveAccessibleName("terminal");
   await expect(page.getByText("The agent has ended", { exact: true })).toBeVisible();
 });
-

@@ -39,7 +39,10 @@ function record(timedRows: number): Recording {
     });
   for (const row of [...document.querySelectorAll<HTMLElement>(".row")].slice(0, timedRows)) {
     new MutationObserver(() => {
-      const change = { terminalId: row.parentElement?.dataset.terminal ?? "", state: row.querySelector("svg")?.dataset.state ?? "" };
+      const change = {
+        terminalId: row.parentElement?.dataset.terminal ?? "",
+        state: row.querySelector("svg")?.dataset.state ?? "",
+      };
       afterPaint(() => recording.paints.push({ ...change, at: Date.now() }));
     }).observe(row, { subtree: true, attributeFilter: ["data-state"] });
   }

@@ -16,8 +16,14 @@ const MOCK_MODEL = join(PACKAGE_DIR, "../../tests/interop/support/mock_model.py"
 /** As tests/interop/support/agents.py does, but for the folder's trust, which the page gives. */
 async function setUpClaude(host: Host, url: string): Promise<void> {
   expect(existsSync(join(PROGRAMS, "claude")), "Run `.ci/tools agents`.").toBe(true);
-  writeFileSync(join(host.home, ".claude.json"), JSON.stringify({ hasCompletedOnboarding: true, hasSeenAutoDefaultNudge: true }));
-  writeFileSync(join(host.folder(".claude"), "settings.json"), JSON.stringify({ permissions: { defaultMode: "default" } }));
+  writeFileSync(
+    join(host.home, ".claude.json"),
+    JSON.stringify({ hasCompletedOnboarding: true, hasSeenAutoDefaultNudge: true }),
+  );
+  writeFileSync(
+    join(host.folder(".claude"), "settings.json"),
+    JSON.stringify({ permissions: { defaultMode: "default" } }),
+  );
   writeFileSync(join(host.home, ".config/agenthost/config.toml"), "");
   Object.assign(host.env, {
     PATH: `${host.env.PATH}:${PROGRAMS}:${join(TOOLS, "conda/bin")}`,

@@ -1,7 +1,18 @@
 import { stateLabel } from "@agenthost/client";
 import type { Page } from "@playwright/test";
 
-import { banner, button, expect, icon, promptBox, region, screen, terminalIsLive, test, workspaces } from "./support/fixtures.js";
+import {
+  banner,
+  button,
+  expect,
+  icon,
+  promptBox,
+  region,
+  screen,
+  terminalIsLive,
+  test,
+  workspaces,
+} from "./support/fixtures.js";
 import type { Host } from "./support/host.js";
 
 async function expectPageToEqualList(page: Page, host: Host): Promise<void> {
@@ -15,7 +26,9 @@ async function expectPageToEqualList(page: Page, host: Host): Promise<void> {
   const shown = () =>
     workspaces(page)
       .locator(".row")
-      .evaluateAll((rows) => rows.map((row) => `${row.parentElement?.dataset.terminal} ${row.querySelector("svg")?.ariaLabel}`));
+      .evaluateAll((rows) =>
+        rows.map((row) => `${row.parentElement?.dataset.terminal} ${row.querySelector("svg")?.ariaLabel}`),
+      );
   await expect.poll(async () => (await shown()).sort()).toEqual((await listed()).sort());
 }
 

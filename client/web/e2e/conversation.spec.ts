@@ -2,7 +2,11 @@ import type { Route } from "@playwright/test";
 
 import { button, expect, icon, promptBox, region, row, screen, test } from "./support/fixtures.js";
 
-test("each of three queued prompts shows its text and can be withdrawn, after a look elsewhere and from a second tab", async ({ page, context, host }) => {
+test("each of three queued prompts shows its text and can be withdrawn, after a look elsewhere and from a second tab", async ({
+  page,
+  context,
+  host,
+}) => {
   const [binding, other] = [await host.launch("a"), await host.launch("b")];
   await host.prompt(binding, "echo:wait");
   await page.goto(await host.link(binding));
@@ -25,7 +29,10 @@ test("each of three queued prompts shows its text and can be withdrawn, after a 
   expect(await host.screen(binding)).not.toMatch(/> (one|three)/);
 });
 
-test("what is typed right after Enter starts a new prompt, and a lost answer sends nothing twice", async ({ page, host }) => {
+test("what is typed right after Enter starts a new prompt, and a lost answer sends nothing twice", async ({
+  page,
+  host,
+}) => {
   const binding = await host.launch("a");
   await page.goto(await host.link(binding));
   const typed = Promise.withResolvers<void>();
@@ -46,7 +53,10 @@ test("what is typed right after Enter starts a new prompt, and a lost answer sen
   await expect(promptBox(page)).toHaveValue("thi");
 });
 
-test("a turn shows its Markdown, tool calls, tokens and cost as they come, and fetches nothing", async ({ page, host }) => {
+test("a turn shows its Markdown, tool calls, tokens and cost as they come, and fetches nothing", async ({
+  page,
+  host,
+}) => {
   const binding = await host.launch("a");
   await page.goto(await host.link(binding));
   await host.prompt(binding, "echo:wait");
@@ -67,13 +77,19 @@ test("a turn shows its Markdown, tool calls, tokens and cost as they come, and f
   await expect(turn).toContainText(/Interrupted.*1\.2K tokens in, 34 out · \$0\.25/);
 });
 
-test("a long turn follows its end unless the reader has scrolled up, and has its earlier steps on request", async ({ page, host }) => {
+test("a long turn follows its end unless the reader has scrolled up, and has its earlier steps on request", async ({
+  page,
+  host,
+}) => {
   const binding = await host.launch("a");
   await page.goto(await host.link(binding));
   await host.prompt(binding, "echo:wait");
   await expect(icon(page, binding)).toHaveAccessibleName("echo, working");
   const step = (n: number) => ({ type: "tool_started", id: `${n}`, tool: "Bash", input: { command: `step ${n}.` } });
-  await host.note(binding, Array.from({ length: 100 }, (_, n) => step(n)));
+  await host.note(
+    binding,
+    Array.from({ length: 100 }, (_, n) => step(n)),
+  );
   await expect(page.getByText("step 99.")).toBeInViewport();
   await expect(page.getByText("step 0.")).toHaveCount(0);
 

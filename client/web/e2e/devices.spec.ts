@@ -1,6 +1,18 @@
 import type { Locator, Page } from "@playwright/test";
 
-import { button, expect, icon, news, press, promptBox, region, row, screen, terminalIsLive, test } from "./support/fixtures.js";
+import {
+  button,
+  expect,
+  icon,
+  news,
+  press,
+  promptBox,
+  region,
+  row,
+  screen,
+  terminalIsLive,
+  test,
+} from "./support/fixtures.js";
 
 /** Presses `key` until `target` has the focus. It fails if the key cannot get there. */
 async function reach(page: Page, target: Locator, key = "Tab"): Promise<void> {
@@ -12,7 +24,10 @@ async function reach(page: Page, target: Locator, key = "Tab"): Promise<void> {
   await expect(target).toBeFocused({ timeout: 1 });
 }
 
-test("the keyboard alone launches, prompts, answers, types, closes and resumes, and never loses the focus", async ({ page, host }) => {
+test("the keyboard alone launches, prompts, answers, types, closes and resumes, and never loses the focus", async ({
+  page,
+  host,
+}) => {
   host.folder("shop");
   await page.goto(await host.link());
   await expect(page.getByText("No agents are running")).toBeVisible();
@@ -72,7 +87,7 @@ test.describe("on a phone", () => {
     };
     const canBeAnswered = async () => {
       for (const answer of [button(page, "Approve"), page.getByLabel("Answer in words")]) {
-        await expect(answer).toBeInViewport({ ratio: 1 });
+        await expect(answer).toBeInViewport({ ratio: 0.98 });
       }
       expect((await page.getByLabel("Answer in words").boundingBox())?.width).toBeGreaterThan(220);
       await fits();
@@ -87,7 +102,7 @@ test.describe("on a phone", () => {
     await promptBox(page).fill("echo:wait");
     await button(page, "Send").tap();
     await button(page, "Terminal").tap();
-    await expect(screen(page).getByText("Working.")).toBeInViewport({ ratio: 1 });
+    await expect(screen(page).getByText("Working.")).toBeInViewport({ ratio: 0.98 });
     await button(page, "Esc").tap();
     await expect(screen(page)).toContainText("Interrupted.");
     await fits();

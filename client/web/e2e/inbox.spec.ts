@@ -1,11 +1,30 @@
 import { Code } from "@agenthost/client";
 
-import { button, expect, icon, news, recordNotifications, region, row, setHidden, test, workspaces } from "./support/fixtures.js";
+import {
+  button,
+  expect,
+  icon,
+  news,
+  recordNotifications,
+  region,
+  row,
+  setHidden,
+  test,
+  workspaces,
+} from "./support/fixtures.js";
 import { refuse, showBindings } from "./support/gateway.js";
 
-test("after time away the inbox says who finished, failed, was interrupted or died, until each is seen", async ({ page, host }) => {
+test("after time away the inbox says who finished, failed, was interrupted or died, until each is seen", async ({
+  page,
+  host,
+}) => {
   const launch = (name: string) => host.launch(name);
-  const [done, failed, stopped, unused] = await Promise.all([launch("done"), launch("failed"), launch("stopped"), launch("unused")]);
+  const [done, failed, stopped, unused] = await Promise.all([
+    launch("done"),
+    launch("failed"),
+    launch("stopped"),
+    launch("unused"),
+  ]);
   const [dead, asking] = await Promise.all([launch("dead"), launch("asking")]);
   await host.prompt(stopped, "echo:wait");
   await host.turn(dead, "Index the orders");
@@ -33,7 +52,12 @@ test("after time away the inbox says who finished, failed, was interrupted or di
   await expect(region(page, "Needs you")).toContainText(/echo in asking.*Deploy\?/);
   await expect(page).toHaveTitle("(1 needs you, 4 new) agenthost");
   await expect(page.getByRole("banner")).toContainText("1 needs you4 new");
-  for (const [binding, word] of [[done, "finished"], [failed, "failed"], [stopped, "interrupted"], [unused, "ready"]] as const) {
+  for (const [binding, word] of [
+    [done, "finished"],
+    [failed, "failed"],
+    [stopped, "interrupted"],
+    [unused, "ready"],
+  ] as const) {
     await expect(row(page, binding).locator(".state")).toHaveText(word);
   }
 
@@ -45,7 +69,10 @@ test("after time away the inbox says who finished, failed, was interrupted or di
   await expect(news(page)).toHaveText([/Died/, /Interrupted/]);
 });
 
-test("a failure stays in the inbox under a later reply, and a hidden tab marks nothing as seen", async ({ page, host }) => {
+test("a failure stays in the inbox under a later reply, and a hidden tab marks nothing as seen", async ({
+  page,
+  host,
+}) => {
   const binding = await host.launch("shop");
   await page.goto(await host.link(binding));
   await expect(icon(page, binding)).toBeVisible();
@@ -57,6 +84,24 @@ test("a failure stays in the inbox under a later reply, and a hidden tab marks n
   await expect(news(page)).toHaveText([/Finished.*Fine now.*Failed.*Out of credit/s]);
 });
 
+test("a long turn reaches the inbox when it ends after later ones were seen, on an open page and after a reload", async ({
+  page,
+  host,
+}) => {
+  const [first, second, quick] = [await host.launch("first"), await host.launch("second"), await host.launch("quick")];
+  for (const slow of [first, second]) await host.prompt(slow, "echo:wait");
+  await host.turn(quick, "echo:wait 2500ms");
+  await page.goto(await host.link());
+  await button(page, "Mark all as seen").click();
+  await host.client.agents.interrupt({ terminalId: first.terminalId });
+  await expect(news(page)).toHaveText([/echo in first Interrupted/]);
+  await button(page, "Mark all as seen").click();
+  await page.goto("about:blank");
+  await host.client.agents.interrupt({ terminalId: second.terminalId });
+  await page.goBack();
+  await expect(news(page)).toHaveText([/echo in second Interrupted/]);
+});
+
 test("with the history off, a turn's end still reaches the inbox", async ({ page, host }) => {
   await host.startAgainWith("[history]\nenabled = false");
   const binding = await host.launch("shop");
@@ -66,7 +111,11 @@ test("with the history off, a turn's end still reaches the inbox", async ({ page
   await expect(news(page)).toHaveText([/Failed.*Out of credit/]);
 });
 
-test("each event is one notification, with a hidden second tab and across a reload", async ({ page, context, host }) => {
+test("each event is one notification, with a hidden second tab and across a reload", async ({
+  page,
+  context,
+  host,
+}) => {
   const shown = await recordNotifications(context);
   const binding = await host.launch("shop");
   const hidden = await context.newPage();
@@ -91,14 +140,30 @@ test("each event is one notification, with a hidden second tab and across a relo
   await expect.poll(() => shown).toEqual([...expected, expect.stringMatching(/^Died: echo in shop/)]);
 });
 
-test("workspaces and agents that look alike show what differs, in rows, cards and notifications", async ({ page, context, host }) => {
+test("workspaces and agents that look alike show what differs, in rows, cards and notifications", async ({
+  page,
+  context,
+  host,
+}) => {
   const shown = await recordNotifications(context);
   const [shop, blog] = [host.folder("shop/web"), host.folder("blog/web")];
-  const agents = [await host.launch(blog), await host.launch(shop, { name: "reviewer" }), await host.launch(shop, { reuseKey: "tests" }), await host.launch(shop, { reuseKey: "docs" })];
+  const agents = [
+    await host.launch(blog),
+    await host.launch(shop, { name: "reviewer" }),
+    await host.launch(shop, { reuseKey: "tests" }),
+    await host.launch(shop, { reuseKey: "docs" }),
+  ];
   await page.goto(await host.link());
   await button(page, "Notifications off").click();
   await expect(button(page, "Notifications on")).toBeVisible();
-  await expect(workspaces(page).locator(".clip")).toHaveText(["blog/web", "echo", "shop/web", "reviewer", "echo · tests", "echo · docs"]);
+  await expect(workspaces(page).locator(".clip")).toHaveText([
+    "blog/web",
+    "echo",
+    "shop/web",
+    "reviewer",
+    "echo · tests",
+    "echo · docs",
+  ]);
 
   for (const binding of agents) await host.turn(binding, "echo:ask Deploy?");
   const names = ["echo in blog/web", "reviewer in shop/web", "echo · tests in shop/web", "echo · docs in shop/web"];
@@ -112,7 +177,10 @@ test("a gateway's hosts show, and an agent out of reach has no state and needs n
   const [near, far] = [await host.launch("shop", { name: "near" }), await host.launch("shop", { name: "far" })];
   await host.turn(far, "echo:ask");
   const bindings = await host.bindings("shop");
-  await showBindings(page, bindings.map((it) => ({ ...it, host: "build-box", unreachable: it.name === "far" })));
+  await showBindings(
+    page,
+    bindings.map((it) => ({ ...it, host: "build-box", unreachable: it.name === "far" })),
+  );
   await page.goto(await host.link());
   await expect(icon(page, far)).toHaveAccessibleName("echo, unreachable");
   await expect(icon(page, near)).toHaveAccessibleName("echo, idle");

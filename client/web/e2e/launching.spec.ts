@@ -81,7 +81,9 @@ test("a slow launch or resume shows its progress, moves nobody, and its failure 
   await expect(page.getByRole("status")).toContainText("Starting echo");
   await page.reload();
   await expect(starting).toBeVisible();
-  await typeElsewhereWhile("go", () => expect(workspaces(page).getByRole("img", { name: "echo, idle" })).toHaveCount(2));
+  await typeElsewhereWhile("go", () =>
+    expect(workspaces(page).getByRole("img", { name: "echo, idle" })).toHaveCount(2),
+  );
   expect((await host.client.terminals.listTerminals({ workspaceId: slow })).terminals).toHaveLength(1);
 
   await host.client.agents.closeWorkspace({ workspaceId: slow });
@@ -115,7 +117,10 @@ for (const how of ["its workspace's only agent was closed", "a reboot"]) {
   });
 }
 
-test("closing a workspace names what ends, and leaves an external agent listed and not resumable", async ({ page, host }) => {
+test("closing a workspace names what ends, and leaves an external agent listed and not resumable", async ({
+  page,
+  host,
+}) => {
   await host.launch("shop", { name: "ours" });
   await host.client.processes.startProcess({ workspaceId: "shop", command: "exec sleep 600" });
   const outsider = { workspaceId: "shop", terminalId: "pane", agentId: "codex", agentSessionId: "theirs" };
@@ -123,7 +128,10 @@ test("closing a workspace names what ends, and leaves an external agent listed a
   await page.goto(await host.link({ workspaceId: "shop" }));
   await button(page, "Close workspace").click();
   const dialog = page.getByRole("dialog", { name: "Close shop?" });
-  await expect(dialog.getByRole("list", { name: "will end" }).getByRole("listitem")).toHaveText(["ours", "exec sleep 600"]);
+  await expect(dialog.getByRole("list", { name: "will end" }).getByRole("listitem")).toHaveText([
+    "ours",
+    "exec sleep 600",
+  ]);
   await expect(dialog.getByRole("list", { name: "go on" }).getByRole("listitem")).toHaveText(["codex"]);
   await button(dialog, "Close workspace").click();
 
@@ -132,7 +140,10 @@ test("closing a workspace names what ends, and leaves an external agent listed a
   await expect(icon(page, outsider)).toHaveAccessibleName("codex, working");
 });
 
-test("errors use the page's words, Close names its agent, and the latest outcome comes last", async ({ page, host }) => {
+test("errors use the page's words, Close names its agent, and the latest outcome comes last", async ({
+  page,
+  host,
+}) => {
   const binding = await host.launch(host.folder("shop"), { name: "fixer" });
   await host.turn(binding, "fine");
   await page.goto(await host.link(binding));
@@ -146,5 +157,7 @@ test("errors use the page's words, Close names its agent, and the latest outcome
   await expect(dialog).toHaveCount(0);
   rmSync(binding.cwd, { recursive: true });
   await button(page, "Resume").click();
-  await expect(page.getByRole("alert")).toHaveText(`The folder "${binding.cwd}" does not exist on the host. Create it, or choose another folder.`);
+  await expect(page.getByRole("alert")).toHaveText(
+    `The folder "${binding.cwd}" does not exist on the host. Create it, or choose another folder.`,
+  );
 });

@@ -7,7 +7,7 @@ import { join } from "node:path";
 import type { Page } from "@playwright/test";
 import { build, preview, type PreviewServer } from "vite";
 
-import { button, expect, test } from "./support/fixtures.js";
+import { button, expect, screen, test } from "./support/fixtures.js";
 import { PACKAGE_DIR, run } from "./support/host.js";
 
 // An app's own project, which has the packed package and nothing else of this checkout.
@@ -19,9 +19,10 @@ const read = (path: string) => readFileSync(join(PACKAGE_DIR, path), "utf8");
 
 const APP = `
 import { connect } from "@agenthost/client";
+import { showAgent } from "./components.js";
 import { showConversation } from "./conversation.js";
 import { showAgents } from "./react.js";
-Object.assign(window, { connect, showAgents, showConversation });
+Object.assign(window, { connect, showAgent, showAgents, showConversation });
 `;
 
 test.beforeAll(async () => {
@@ -51,7 +52,8 @@ test.beforeAll(async () => {
     },
   );
 
-  write("index.html", '<!doctype html><script type="module" src="/out/app.js"></script><div id="app"></div>');
+  write("main.js", 'import "@agenthost/client/components.css"; import "./out/app.js";');
+  write("index.html", '<!doctype html><script type="module" src="/main.js"></script><div id="app"></div>');
   await build({ root: project, logLevel: "error" });
   server = await preview({ root: project, logLevel: "error", preview: { host: "127.0.0.1", port: 0 } });
   if (!server.httpServer.listening) await once(server.httpServer, "listening");
@@ -65,6 +67,7 @@ test.afterAll(async () => {
 
 interface App {
   connect: typeof import("@agenthost/client").connect;
+  showAgent: typeof import("../examples/components.js").showAgent;
   showAgents: typeof import("../examples/react.js").showAgents;
   showConversation: typeof import("../examples/conversation.js").showConversation;
 }
@@ -77,9 +80,9 @@ async function showAgents(page: Page, url: string, token: string, workspaceId: s
   );
 }
 
-test("the documentation shows the examples as they are", () => {
-  for (const example of ["node.ts", "questions.ts", "turns.ts", "react.tsx", "conversation.tsx"])
-    expect(read("../../docs/web.md")).toContain(read(`examples/${example}`));
+test("the README shows the examples as they are", () => {
+  for (const example of ["node.ts", "questions.ts", "turns.ts", "react.tsx", "conversation.tsx", "components.tsx"])
+    expect(read("README.md")).toContain(read(`examples/${example}`));
 });
 
 test("the Node example finds the socket, prints the reply and exits", async ({ host }) => {
@@ -141,6 +144,22 @@ test("the conversation example shows each turn once, with its queue and question
   await expect(page.getByRole("listitem")).toHaveCount(0);
   await expect(button(page, "Approve")).toHaveCount(0);
   await expect(page.getByRole("status")).toHaveText("live");
+});
+
+test("the components example shows a conversation, its question and its terminal", async ({ page, host }) => {
+  const url = await host.listen("--allow-origin", origin);
+  const { terminalId } = await host.launch("demo");
+  await page.goto(origin);
+  await page.evaluate(
+    (args) => (window as unknown as App).showAgent(document.querySelector("#app") as HTMLElement, ...args),
+    [url, host.token, terminalId] as const,
+  );
+  await page.getByRole("textbox", { name: "Prompt" }).fill("echo:ask Go **on**?");
+  await page.keyboard.press("Enter");
+  await expect(screen(page).getByText("Press y")).toBeInViewport();
+  await expect(button(page, "Approve")).toHaveCSS("background-color", "rgb(37, 89, 199)");
+  await button(page, "Approve").click();
+  await expect(page.getByRole("article").getByRole("strong")).toHaveText("on");
 });
 
 test("the React example follows an agent from an allowed origin", async ({ page, host }) => {

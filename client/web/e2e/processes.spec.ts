@@ -8,7 +8,11 @@ import { button, expect, region, screen, test, workspaces } from "./support/fixt
 /** A shell command that waits until the test makes `file`. */
 const until = (file: string) => `until [ -e ${file} ]; do sleep 0.05; done`;
 
-test("a process's output is drawn as a terminal's is, and holds still while it is read and copied", async ({ page, context, host }) => {
+test("a process's output is drawn as a terminal's is, and holds still while it is read and copied", async ({
+  page,
+  context,
+  host,
+}) => {
   await context.grantPermissions(["clipboard-read"]);
   const shop = host.folder("shop");
   const drawn = String.raw`printf '\033[38;2;1;200;3m<b>green</b>\033(B\033[m\n\0337  1%%\0338100%%\n\342\234'`;

@@ -3,7 +3,11 @@
 import { test } from "./support/fixtures.js";
 import { tour } from "./support/tour.js";
 
-for (const [width, height] of [[390, 760], [1366, 768], [1920, 1080]] as const) {
+for (const [width, height] of [
+  [390, 760],
+  [1366, 768],
+  [1920, 1080],
+] as const) {
   test.describe(`at ${width} px`, () => {
     test.use({ viewport: { width, height }, hasTouch: width < 500, isMobile: width < 500 });
 

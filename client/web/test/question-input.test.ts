@@ -25,3 +25,26 @@ test("what could hide text is spelled out in names, values and nested values", (
 test.each(['{"command":"cut sh', '{"id":9007199254740993}', "[1]", "null"])("%s is shown as it came", (json) => {
   expect(rest(json)).toEqual([["Input", json]]);
 });
+
+const edits = (input: object) => readInput({ inputJson: JSON.stringify(input), tool: "Edit", text: "", plan: "" });
+
+test.each([
+  [{ old_string: "a\nb", new_string: "a\nc" }, [[" a", "-b", "+c"]]],
+  [
+    {
+      edits: [
+        { oldText: "a", newText: "" },
+        { oldText: "", newText: "b" },
+      ],
+    },
+    [["-a"], ["+b"]],
+  ],
+  [{ command: "*** Begin Patch\n-a\n+b" }, [["*** Begin Patch", "-a", "+b"]]],
+])("%j is all in its diffs", (input, diffs) => {
+  expect(edits(input)).toEqual({ diffs, rest: [] });
+});
+
+test("an edit that says more than its diff is shown as it came", () => {
+  const { diffs, rest } = edits({ edits: [{ old_string: "a", new_string: "b", replace_all: true }, null] });
+  expect([diffs, rest[0]?.[1]]).toEqual([[], expect.stringContaining("replace_all")]);
+});

@@ -5,7 +5,9 @@ import { BINARY, type Host } from "./host.js";
 /** Adds the agent `gated`. It is the echo agent, once its folder has a file `go`, and it fails at a file `fail`. */
 export function addGatedAgent(host: Host): Promise<void> {
   const command = `until [ -e go ] || [ -e fail ]; do sleep 0.05; done; [ -e go ] || exit 3; exec ${BINARY} echo-agent`;
-  return host.startAgainWith(`[definitions."custom:gated"]\nagent = "echo"\ncommand = ${JSON.stringify(`${command} \${1:+--resume "$1"}`)}`);
+  return host.startAgainWith(
+    `[definitions."custom:gated"]\nagent = "echo"\ncommand = ${JSON.stringify(`${command} \${1:+--resume "$1"}`)}`,
+  );
 }
 
 export function makeRepository(host: Host, name: string): string {

@@ -1,13 +1,28 @@
 import { type ChildProcess, execFile, spawn } from "node:child_process";
 import { once } from "node:events";
-import { appendFileSync, copyFileSync, existsSync, readFileSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import {
+  appendFileSync,
+  copyFileSync,
+  existsSync,
+  readFileSync,
+  mkdirSync,
+  mkdtempSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { text as readText } from "node:stream/consumers";
 import { promisify } from "node:util";
 
 import type { MessageInitShape } from "@bufbuild/protobuf";
-import { type AgentHost, type Binding, connect, type GetOrCreateRequestSchema, type Turn } from "@agenthost/client/node";
+import {
+  type AgentHost,
+  type Binding,
+  connect,
+  type GetOrCreateRequestSchema,
+  type Turn,
+} from "@agenthost/client/node";
 import { expect } from "@playwright/test";
 
 export const run = promisify(execFile);
@@ -156,10 +171,7 @@ export class Host {
     return path;
   }
 
-  async launch(
-    workspaceId: string,
-    more: LaunchOptions = {},
-  ): Promise<Binding> {
+  async launch(workspaceId: string, more: LaunchOptions = {}): Promise<Binding> {
     const timeout = { seconds: 60n };
     const { binding } = await this.client.agents.getOrCreate({ workspaceId, agentId: "echo", timeout, ...more });
     if (!binding) throw new Error("GetOrCreate returned no binding.");
@@ -214,7 +226,9 @@ export class Host {
         output && (JSON.parse(output) as { hookSpecificOutput: { decision: unknown } }).hookSpecificOutput.decision,
     );
     let questionId = "";
-    await expect.poll(async () => (questionId = (await ids()).find((id) => !before.includes(id)) ?? ""), { intervals: [20] }).not.toBe("");
+    await expect
+      .poll(async () => (questionId = (await ids()).find((id) => !before.includes(id)) ?? ""), { intervals: [20] })
+      .not.toBe("");
     const deny = () =>
       this.client.agents.respond({
         terminalId: who.terminalId,

@@ -21,7 +21,8 @@ const EDIT = {
 
 /** Leads the page through each of its states, with staged agents, and calls `look` at each. */
 export async function tour(page: Page, host: Host, wire: Wire, look: (state: string) => Promise<void>): Promise<void> {
-  const show = (route: Record<string, string>) => page.evaluate((hash) => (location.hash = hash), `${new URLSearchParams(route)}`);
+  const show = (route: Record<string, string>) =>
+    page.evaluate((hash) => (location.hash = hash), `${new URLSearchParams(route)}`);
   const turn = async (workspaceId: string, agentId: string, prompt: string, event?: string, reply = "") => {
     const who = { workspaceId, agentId, terminalId: `${workspaceId} ${agentId}` };
     await host.client.agents.reportEvent({ ...who, event: "UserPromptSubmit", prompt });
@@ -43,9 +44,16 @@ export async function tour(page: Page, host: Host, wire: Wire, look: (state: str
   await button(page, "Mark all as seen").click();
   process.kill(dying.pid, "SIGKILL");
   await expect(news(page)).toContainText("Died");
-  await turn("/srv/blog/web", "gemini", "Upgrade the theme", "Failed", "The usage limit was reached. It resets at 14:00.");
+  await turn(
+    "/srv/blog/web",
+    "gemini",
+    "Upgrade the theme",
+    "Failed",
+    "The usage limit was reached. It resets at 14:00.",
+  );
   await turn("/srv/shop/web", "copilot", "Translate the cart page");
-  const reply = "The retries were **not idempotent**: `charge()` made a new key on each attempt. It now reuses the order's key, and all 214 tests pass.";
+  const reply =
+    "The retries were **not idempotent**: `charge()` made a new key on each attempt. It now reuses the order's key, and all 214 tests pass.";
   await turn("/srv/billing-api", "codex", "Why were some customers charged twice?", "Stop", reply);
   const claude = { workspaceId: "/srv/shop", terminalId: "pane 1", agentId: "claude", agentSessionId: "s1" };
   const edit = await host.ask("Edit", EDIT, {}, claude);
@@ -62,7 +70,11 @@ export async function tour(page: Page, host: Host, wire: Wire, look: (state: str
   await show({ view: "agent", workspace: claude.workspaceId, terminal: claude.terminalId });
   for (const [name, call, input] of [
     ["form", "AskUserQuestion", { questions: fields }],
-    ["plan", "ExitPlanMode", { plan: "# Index the orders\n\n1. Back up the table\n2. Add `orders_by_day`\n3. Time it" }],
+    [
+      "plan",
+      "ExitPlanMode",
+      { plan: "# Index the orders\n\n1. Back up the table\n2. Add `orders_by_day`\n3. Time it" },
+    ],
   ] as const) {
     await expect(button(page, "Deny")).toHaveCount(0);
     const asked = await host.ask(call, input, {}, claude);
@@ -76,7 +88,10 @@ export async function tour(page: Page, host: Host, wire: Wire, look: (state: str
   await host.note(binding, [
     ...tool("1", "Bash", { command: "npm test -- checkout" }, true),
     ...tool("2", "Read", { file_path: "src/cart.ts" }),
-    { type: "text", text: "The total is off by a cent, because `price` returns **fractions of a cent**:\n\n```\nexpected 19.99, received 19.989999\n```" },
+    {
+      type: "text",
+      text: "The total is off by a cent, because `price` returns **fractions of a cent**:\n\n```\nexpected 19.99, received 19.989999\n```",
+    },
     ...tool("3", "Edit", EDIT),
     { type: "usage", input: 18_400, output: 912, cost: 0.071 },
   ]);
@@ -104,7 +119,8 @@ export async function tour(page: Page, host: Host, wire: Wire, look: (state: str
   await page.keyboard.press("Escape");
 
   const server = String.raw`printf '\033[32mready\033[m on port 3000\nGET /cart \033[33m304\033[m\n'; exec sleep 600`;
-  for (const command of ["ls /no/such/folder", server]) await host.client.processes.startProcess({ workspaceId: storefront, command });
+  for (const command of ["ls /no/such/folder", server])
+    await host.client.processes.startProcess({ workspaceId: storefront, command });
   await expect(page.locator(".tag", { hasText: "1 running" })).toBeAttached();
   await show({ view: "workspace", workspace: storefront });
   await expect(screen(page)).toContainText("GET");

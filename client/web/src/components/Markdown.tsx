@@ -8,7 +8,7 @@ const ENTITIES: Partial<Record<string, string>> = { amp: "&", lt: "<", gt: ">", 
 
 interface Props {
   text: string;
-  /** Hide nothing, as in a plan that a person approves: links, their definitions and tables keep their source. */
+  /** Hide nothing, as in a plan that a person approves: links, tables and named code blocks keep their source. */
   whole?: boolean;
 }
 
@@ -19,7 +19,9 @@ export const Markdown = memo(function Markdown({ text, whole = false }: Props): 
 
 function tryToDraw(text: string, whole: boolean): ReactNode {
   try {
-    return text.length > MAX_CHARACTERS ? undefined : draw(new Lexer({ gfm: true, breaks: true }).lex(text), whole);
+    // The parser drops a link's second definition without a trace.
+    if (text.length > MAX_CHARACTERS || (whole && text.includes("]:"))) return undefined;
+    return draw(new Lexer({ gfm: true, breaks: true }).lex(text), whole);
   } catch {
     // Quotes nested thousands deep overflow the stack.
     return undefined;
@@ -32,7 +34,7 @@ function draw(tokens: Token[], whole: boolean): ReactNode {
 
 function drawOne(token: MarkedToken, whole: boolean): ReactNode {
   if (whole && (token.type === "link" || token.type === "image")) return token.raw;
-  if (whole && (token.type === "table" || token.type === "def")) return <pre>{token.raw.trimEnd()}</pre>;
+  if (whole && token.type === "table") return <pre>{token.raw.trimEnd()}</pre>;
   switch (token.type) {
     case "space":
     case "def":
@@ -58,7 +60,7 @@ function drawOne(token: MarkedToken, whole: boolean): ReactNode {
     case "codespan":
       return <code>{token.text}</code>;
     case "code":
-      return <pre>{whole && token.lang?.includes(" ") ? token.raw : token.text}</pre>;
+      return <pre>{whole && token.lang ? token.raw.trimEnd() : token.text}</pre>;
     case "checkbox":
       return token.checked ? "☑ " : "☐ ";
     case "list": {

@@ -77,7 +77,7 @@ export class OpenQuestions extends Store<OpenQuestionsState> {
   }
 
   #waits(binding: Binding | undefined): boolean {
-    if (binding?.state !== AgentState.WAITING) return false;
+    if (binding?.state !== AgentState.WAITING || binding.unreachable) return false;
     if (this.#scope === "all") return true;
     const named = (["workspaceId", "terminalId"] as const).filter((id) => this.#filter()[id] !== undefined);
     return named.length > 0 && named.every((id) => this.#filter()[id] === binding[id]);

@@ -19,8 +19,11 @@ export async function resolveFolder(host: AgentHost, typed: string): Promise<Fol
     if (![Code.Unimplemented, Code.PermissionDenied].includes(ConnectError.from(error).code)) throw error;
     // The launch itself still checks that the folder is there.
     const parts = typed.trim().split("/");
-    if (parts[0] === "" && !parts.includes("..")) return { path: `/${parts.filter((it) => it && it !== ".").join("/")}` };
-    throw new Error("This host does not look folders up for you. Give the whole path, starting with “/”.", { cause: error });
+    if (parts[0] === "" && !parts.includes(".."))
+      return { path: `/${parts.filter((it) => it && it !== ".").join("/")}` };
+    throw new Error("This host does not look folders up for you. Give the whole path, starting with “/”.", {
+      cause: error,
+    });
   }
 }
 
@@ -43,7 +46,9 @@ export function useFolder(host: AgentHost, typed: string): Checked {
         (folder) => ({ folder }),
         (error: unknown) => ({ problem: describeError(error) }),
       );
-      const inner = await host.admin.resolveFolder({ path: parent }, { timeoutMs: CALL_TIMEOUT_MS }).catch(() => undefined);
+      const inner = await host.admin
+        .resolveFolder({ path: parent }, { timeoutMs: CALL_TIMEOUT_MS })
+        .catch(() => undefined);
       if (isCurrent) setChecked({ typed, ...found, completions: inner?.folders.map((name) => parent + name) ?? [] });
     };
     const timer = setTimeout(() => void check(), TYPING_PAUSE_MS);

@@ -107,7 +107,8 @@ export class Inbox {
     const { mirror } = this.#host;
     const complete = this.feed.completeUntil();
     const isBlind = mirror.workspaceIds().some((id) => mirror.bindings(id).some(({ unreachable }) => unreachable));
-    if (!complete || !this.threads.value || isBlind || this.#ended.problem.value || mirror.status.phase !== "live") return seen;
+    if (!complete || !this.threads.value || isBlind || this.#ended.problem.value || mirror.status.phase !== "live")
+      return seen;
     let [listFrom, before] = [complete - LATE_MS, complete - LATE_MS];
     for (const news of [...this.#threads.values()].flatMap(({ news }) => news)) {
       if (isSeen(news, seen)) continue;

@@ -11,7 +11,8 @@ export const KEYS = [
   ["Ctrl+Shift+V", "Paste into the terminal. On a Mac ⌘V."],
 ] as const;
 
-const PARTS = '.sidebar [tabindex="0"], .ah-transcript, .ah-queue, .ah-questions, .news, .ah-composer textarea, .ah-screen';
+const PARTS =
+  '.sidebar [tabindex="0"], .ah-transcript, .ah-queue, .ah-questions, .news, .ah-composer textarea, .ah-screen';
 
 function focusNextPart(by: 1 | -1): void {
   const parts = [...document.querySelectorAll<HTMLElement>(`main, ${PARTS}`)].filter((part) => part.checkVisibility());

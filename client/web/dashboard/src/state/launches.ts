@@ -1,4 +1,11 @@
-import { type AgentHost, Code, ConnectError, errorReason, type Otherwise, type ResumableSession } from "@agenthost/client";
+import {
+  type AgentHost,
+  Code,
+  ConnectError,
+  errorReason,
+  type Otherwise,
+  type ResumableSession,
+} from "@agenthost/client";
 
 import { CALL_TIMEOUT_MS, describeError, randomId } from "../kit.js";
 import { ownName } from "./names.js";
@@ -55,8 +62,8 @@ export class Launches {
     for (const launch of earlier) if (!this.underWay.value.some(({ id }) => id === launch.id)) void this.#run(launch);
   }
 
-  /** Starts a further agent, even where one like it runs, and shows its progress. */
-  begin(request: LaunchRequest): void {
+  /** Starts a further agent, even where one like it runs. It shows the progress, unless the person has left `from`. */
+  begin(request: LaunchRequest, from = route.value): void {
     const { workspaceId, agentId, name, worktree, resumeSessionId } = request;
     const isPlain = agentId && !name && !worktree && !resumeSessionId;
     const others = [...this.#host.mirror.bindings(workspaceId), ...this.underWay.value.map((it) => it.request)];
@@ -65,17 +72,28 @@ export class Launches {
     const reuseKey = isPlain && hasTwin ? `dashboard-${randomId()}` : "";
     const launch = { id: randomId(), request: { ...request, reuseKey }, startedAt: Date.now() };
     void this.#run(launch);
-    go({ view: "launch", launch: launch.id });
+    if (route.value === from) go({ view: "launch", launch: launch.id });
   }
 
   /** Brings a conversation back with the name and the worktree that it had. */
   async resume(workspaceId: string, { agentId, definitionId, cwd, agentSessionId }: ResumableSession): Promise<void> {
+    const from = route.value;
     const listed = this.#host.agents.listTurns({ agentSessionId, pageSize: 1 }, { timeoutMs: CALL_TIMEOUT_MS });
     // Without the history, it resumes with neither.
     const { name = "", branch = "", worktree = "" } = (await listed.catch(() => undefined))?.turns[0] ?? {};
     const isTaken = this.#host.mirror.bindings(workspaceId).some((binding) => binding.name === name);
     const place = branch ? { cwd: worktree.split("/.agenthost/worktrees/")[0], worktree: branch } : { cwd };
-    this.begin({ workspaceId, agentId, definitionId, ...place, name: isTaken ? "" : name, resumeSessionId: agentSessionId });
+    this.begin(
+      {
+        workspaceId,
+        agentId,
+        definitionId,
+        ...place,
+        name: isTaken ? "" : name,
+        resumeSessionId: agentSessionId,
+      },
+      from,
+    );
   }
 
   dismiss(id: string): void {

@@ -78,7 +78,11 @@ export class Model {
       .bindings(workspaceId)
       .find((it) => (agentSessionId ? it.agentSessionId === agentSessionId : it.terminalId === terminalId));
     if (live) return agentRoute(live);
-    return { view: "conversation", workspace: workspaceId, ...(agentSessionId ? { session: agentSessionId } : { terminal: terminalId }) };
+    return {
+      view: "conversation",
+      workspace: workspaceId,
+      ...(agentSessionId ? { session: agentSessionId } : { terminal: terminalId }),
+    };
   }
 }
 

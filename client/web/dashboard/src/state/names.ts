@@ -44,7 +44,8 @@ const DIFFERENCES: ((binding: Binding) => string)[] = [
 export function agentNames(bindings: readonly Binding[]): Map<string, string> {
   const names = new Map<string, string>();
   for (const [name, alike] of Map.groupBy(bindings, ownName)) {
-    const differs = alike.length > 1 ? DIFFERENCES.find((of) => new Set(alike.map(of)).size === alike.length) : undefined;
+    const differs =
+      alike.length > 1 ? DIFFERENCES.find((of) => new Set(alike.map(of)).size === alike.length) : undefined;
     for (const binding of alike) names.set(binding.terminalId, [name, differs?.(binding)].filter(Boolean).join(" · "));
   }
   return names;

@@ -141,7 +141,8 @@ export class Overview {
       const name = hasOtherShells ? `terminal · ${shortId(terminalId)}` : "terminal";
       byTerminal.set(terminalId, { terminalId, terminal, name });
     }
-    for (const [terminalId, name] of names) byTerminal.set(terminalId, { ...byTerminal.get(terminalId), terminalId, name });
+    for (const [terminalId, name] of names)
+      byTerminal.set(terminalId, { ...byTerminal.get(terminalId), terminalId, name });
     const rows = [...byTerminal.values()];
     const old = this.#groups.get(workspaceId);
     const list = this.processes.value.get(workspaceId) ?? [];

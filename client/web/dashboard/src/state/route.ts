@@ -13,7 +13,9 @@ export interface Route {
 }
 
 function read(): Route {
-  const { view, workspace, terminal, session, launch } = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+  const { view, workspace, terminal, session, launch } = Object.fromEntries(
+    new URLSearchParams(location.hash.slice(1)),
+  );
   return { view: VIEWS.find((known) => known === view) ?? "inbox", workspace, terminal, session, launch };
 }
 

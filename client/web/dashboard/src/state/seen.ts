@@ -6,7 +6,8 @@ import { useSelected } from "./store.js";
 
 function onAttentionChange(listener: () => void): () => void {
   const stopped = new AbortController();
-  for (const name of ["focus", "blur", "visibilitychange"]) addEventListener(name, listener, { signal: stopped.signal, capture: true });
+  for (const name of ["focus", "blur", "visibilitychange"])
+    addEventListener(name, listener, { signal: stopped.signal, capture: true });
   return () => stopped.abort();
 }
 

@@ -17,7 +17,9 @@ import { Errand } from "./errand.js";
 import { Store } from "./store.js";
 
 /** The most turns that one reading takes. */
-export const MAX_TURNS = 5000;
+const MAX_TURNS = 5000;
+const TOO_MANY = "Only the latest 5,000 turns are here. “agenthost log” has the others.";
+const LATEST_TURNS = 50;
 /** A turn can be listed a little after later ones are. */
 const OVERLAP_MS = 2000;
 /** The host lists a turn as ended once the agent's transcript is whole, which can take 24 s. */
@@ -60,7 +62,10 @@ export class TurnFeed {
   /** Every turn that was created before this has been told of. Unset while that is not known. */
   completeUntil(): number | undefined {
     if (this.#latest === undefined) return undefined;
-    return [...this.#open.values()].reduce((time, { createdAt }) => Math.min(time, createdAt), this.#latest - OVERLAP_MS);
+    return [...this.#open.values()].reduce(
+      (time, { createdAt }) => Math.min(time, createdAt),
+      this.#latest - OVERLAP_MS,
+    );
   }
 
   start(): () => void {
@@ -94,37 +99,25 @@ export class TurnFeed {
 
   async #read(options: CallOptions): Promise<boolean> {
     const expected = new Map(this.#expected);
+    const bindings = [...expected.values()].map(({ binding }) => binding);
     const isFresh = this.#latest === undefined;
-    let since = this.#latest === undefined ? this.#start() : this.#latest - OVERLAP_MS;
+    const since = this.#latest === undefined ? this.#start() : this.#latest - OVERLAP_MS;
     this.#latest ??= since;
-    if (expected.size === 0 || expected.size > MAX_SINGLE_READINGS) {
-      for (const { terminalId, createdAt } of this.#open.values()) {
-        if (expected.size === 0 || expected.has(terminalId)) since = Math.min(since, createdAt);
-      }
-    }
+    if (isFresh) this.problem.set(undefined);
 
-    const turns: Turn[] = [];
+    let turns: Turn[];
     try {
-      turns.push(...(await this.#list({ since: timestampFromMs(since), pageSize: 500 }, MAX_TURNS, options)));
-      const cut = `Only the latest ${MAX_TURNS.toLocaleString("en")} turns are here. “agenthost log” has the others.`;
-      if (isFresh || turns.length >= MAX_TURNS) this.problem.set(turns.length >= MAX_TURNS ? cut : undefined);
-      const listed = new Set(turns.map(({ turnId }) => turnId));
-      for (const [turnId, { createdAt }] of this.#open) if (createdAt >= since && !listed.has(turnId)) this.#open.delete(turnId);
-
-      const missing = [...expected.values()].filter(({ binding }) => !turns.some((turn) => isEndOf(binding, turn)));
-      for (const { binding } of missing.slice(0, MAX_SINGLE_READINGS)) {
-        const own = await this.#list({ terminalId: binding.terminalId, pageSize: 50 }, 50, options);
-        // With the history off, a turn leaves the list as it ends.
-        const isLost = binding.turnsFinished > 0 && own.every((turn) => isTurnOpen(turn) && !beganBy(binding, turn));
-        turns.push(...own, ...(isLost ? [standIn(binding)] : []));
-      }
+      turns = await this.#listNewAndOpen(since, expected, options);
+      const missing = bindings.filter((binding) => !turns.some((turn) => isEndOf(binding, turn)));
+      for (const binding of missing.slice(0, MAX_SINGLE_READINGS))
+        turns.push(...(await this.#listLatest(binding, options)));
     } catch (error) {
       if (!isRefusal(error)) {
         if (isFresh) this.#latest = undefined;
         throw error;
       }
       this.problem.set(`What agents said cannot be shown. ${describeError(error)}`);
-      turns.push(...[...expected.values()].map(({ binding }) => standIn(binding)));
+      turns = bindings.map(standIn);
     }
 
     for (const turn of turns) {
@@ -142,6 +135,42 @@ export class TurnFeed {
     this.#isFirst = false;
     this.#onEnded(ended, isFirst);
     return this.#expected.size > 0;
+  }
+
+  /** The turns created `since`, and the older open ones of the `expected` terminals, or with none of all. */
+  async #listNewAndOpen(since: number, expected: ReadonlyMap<string, unknown>, options: CallOptions): Promise<Turn[]> {
+    const due = [...this.#open].filter(([, { terminalId, createdAt }]) => {
+      return createdAt >= since || expected.size === 0 || expected.has(terminalId);
+    });
+    const older = due.map(([, open]) => open).filter(({ createdAt }) => createdAt < since);
+    const everywhere = { terminalId: "", createdAt: since };
+    const earliest = older.reduce((time, { createdAt }) => Math.min(time, createdAt), since);
+    const readings =
+      older.length > MAX_SINGLE_READINGS ? [{ ...everywhere, createdAt: earliest }] : [...older, everywhere];
+
+    const turns: Turn[] = [];
+    for (const { terminalId, createdAt } of readings) {
+      // A time in whole milliseconds may be rounded up.
+      const listed = await this.#list(
+        { terminalId, since: timestampFromMs(createdAt - 1), pageSize: 500 },
+        MAX_TURNS,
+        options,
+      );
+      if (listed.length === MAX_TURNS) this.problem.set(TOO_MANY);
+      turns.push(...listed);
+    }
+    // The host no longer has them, as with the history off.
+    const listed = new Set(turns.map(({ turnId }) => turnId));
+    for (const [turnId] of due) if (!listed.has(turnId)) this.#open.delete(turnId);
+    return turns;
+  }
+
+  /** For a turn's end that the usual reading did not have: it began before the feed did, or is in no history. */
+  async #listLatest(binding: Binding, options: CallOptions): Promise<Turn[]> {
+    const turns = await this.#list({ terminalId: binding.terminalId, pageSize: LATEST_TURNS }, LATEST_TURNS, options);
+    // With the history off, a turn leaves the list as it ends.
+    const isLost = binding.turnsFinished > 0 && turns.every((turn) => isTurnOpen(turn) && !beganBy(binding, turn));
+    return isLost ? [...turns, standIn(binding)] : turns;
   }
 
   async #list(filter: TurnFilter, most: number, options: CallOptions): Promise<Turn[]> {

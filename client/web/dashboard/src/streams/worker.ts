@@ -41,7 +41,9 @@ function serveBindings({ mirror }: AgentHost, outlet: Outlet): void {
     if (error) return outlet.fail(error);
     if (phase !== "live" || hasPicture) return;
     hasPicture = true;
-    const snapshots = mirror.workspaceIds().map((id) => change("snapshot", { workspaceId: id, bindings: mirror.bindings(id) }));
+    const snapshots = mirror
+      .workspaceIds()
+      .map((id) => change("snapshot", { workspaceId: id, bindings: mirror.bindings(id) }));
     outlet.send(change("reset"), ...snapshots, change("synced"));
   };
   outlet.until(mirror.onStatus(onStatus));

@@ -1,6 +1,6 @@
 import { AgentState, type Binding } from "@agenthost/client";
 import { ConversationView, TerminalView } from "@agenthost/client/components";
-import { PaneIcon, useTerminalAgentBinding } from "@agenthost/client/react";
+import { PaneIcon, useConversation, useTerminalAgentBinding } from "@agenthost/client/react";
 import { type ReactNode, useState, useSyncExternalStore } from "react";
 
 import { Button, counted, Problem, useAction, useLive } from "../kit.js";
@@ -35,7 +35,9 @@ interface Props {
 export function AgentPane({ workspaceId, terminalId }: Props): ReactNode {
   const { host, overview } = useModel();
   const binding = useTerminalAgentBinding(workspaceId, terminalId);
-  const row = useSelected(overview.groups, () => overview.group(workspaceId)?.rows.find((it) => it.terminalId === terminalId));
+  const row = useSelected(overview.groups, () =>
+    overview.group(workspaceId)?.rows.find((it) => it.terminalId === terminalId),
+  );
   const live = useLive();
   const interrupt = useAction();
   // An agent that ends stays on show, with whatever a person was writing to it.
@@ -75,7 +77,11 @@ export function AgentPane({ workspaceId, terminalId }: Props): ReactNode {
             {agent?.host && <bdi className="tag">{agent.host}</bdi>}
           </h2>
           <p className="clip">
-            {binding ? <Standing binding={binding} /> : live && (agent ? "The agent has ended" : row ? "No agent" : "Closed")}
+            {binding ? (
+              <Standing binding={binding} />
+            ) : (
+              live && (agent ? "The agent has ended" : row ? "No agent" : "Closed")
+            )}
           </p>
         </div>
         {agent && !isExternal && (
@@ -94,6 +100,7 @@ export function AgentPane({ workspaceId, terminalId }: Props): ReactNode {
             </Button>
           )}
           {!binding && agent && <ResumeButton {...agent} />}
+          {live && !agent && <ResumeLast terminalId={terminalId} />}
           <Details terminalId={terminalId} binding={binding} />
           {(binding ?? row) && <CloseButton {...{ workspaceId, terminalId, binding, name, isExternal }} />}
         </div>
@@ -109,6 +116,7 @@ export function AgentPane({ workspaceId, terminalId }: Props): ReactNode {
           <ConversationView
             terminalId={terminalId}
             agentSessionId={agent?.agentSessionId}
+            questionHeading={() => `${name} asks`}
             readOnly={isExternal || !agent}
             placeholder={binding ? `${isBusy ? "Queue a prompt for" : "Prompt"} ${name}` : "The agent has ended"}
           />
@@ -122,6 +130,12 @@ export function AgentPane({ workspaceId, terminalId }: Props): ReactNode {
       {isExternal && <p className="notice">Another program owns this terminal, so prompts and typing go there.</p>}
     </article>
   );
+}
+
+/** For an agent that had ended before the page came to its terminal. */
+function ResumeLast({ terminalId }: { terminalId: string }): ReactNode {
+  const last = useConversation({ terminalId }).turns.at(-1)?.turn;
+  return last && <ResumeButton {...last} />;
 }
 
 function Standing({ binding }: { binding: Binding }): ReactNode {
@@ -174,8 +188,14 @@ function CloseButton(props: Props & { binding?: Binding; name: string; isExterna
     // The host sees a known process end by itself.
     if (!binding || binding.pid > 0) return null;
     return (
-      <ConfirmButton label="Forget" title={`Forget ${whom}?`} onConfirm={act(() => model.host.agents.clearBinding({ terminalId }))}>
-        <p>Nothing will end, since another program owns its terminal. If it still runs, it returns with its next event.</p>
+      <ConfirmButton
+        label="Forget"
+        title={`Forget ${whom}?`}
+        onConfirm={act(() => model.host.agents.clearBinding({ terminalId }))}
+      >
+        <p>
+          Nothing will end, since another program owns its terminal. If it still runs, it returns with its next event.
+        </p>
       </ConfirmButton>
     );
   }
@@ -184,10 +204,14 @@ function CloseButton(props: Props & { binding?: Binding; name: string; isExterna
     .flatMap((group) => model.host.mirror.bindings(group.workspaceId))
     .filter(({ parentTerminalId }) => parentTerminalId === terminalId);
   return (
-    <ConfirmButton label="Close" title={`Close ${whom}?`} onConfirm={act(() => model.host.terminals.disposeTerminal({ terminalId }))}>
+    <ConfirmButton
+      label="Close"
+      title={`Close ${whom}?`}
+      onConfirm={act(() => model.host.terminals.disposeTerminal({ terminalId }))}
+    >
       <p>
-        {binding ? `This ends ${name}${isBusy ? " in the middle of its turn" : ""}, and all` : "This ends all"} that runs in
-        its terminal.
+        {binding ? `This ends ${name}${isBusy ? " in the middle of its turn" : ""}, and all` : "This ends all"} that
+        runs in its terminal.
         {delegates.length > 0 && ` Its delegates end too: ${delegates.map((it) => model.fullName(it)).join(", ")}.`}
         {binding?.agentSessionId && " Its conversation stays under Ended conversations."}
       </p>

@@ -30,7 +30,8 @@ export function Dashboard(): ReactNode {
     // A hidden tab with streams of its own would keep them from the visible ones.
     const wake = () => (document.hidden && !isSharing() ? host.pause() : host.resume());
     const stopped = new AbortController();
-    for (const name of ["visibilitychange", "online"]) addEventListener(name, wake, { signal: stopped.signal, capture: true });
+    for (const name of ["visibilitychange", "online"])
+      addEventListener(name, wake, { signal: stopped.signal, capture: true });
     return () => stopped.abort();
   }, [host]);
 

@@ -24,7 +24,8 @@ const ENDINGS: Partial<Record<RemovalReason, string>> = {
   [RemovalReason.CLEARED]: "forgotten",
 };
 
-const titleOf = ({ title, agentSessionId }: ResumableSession) => title || `Untitled conversation ${shortId(agentSessionId)}`;
+const titleOf = ({ title, agentSessionId }: ResumableSession) =>
+  title || `Untitled conversation ${shortId(agentSessionId)}`;
 
 type Whose = Pick<Someone, "workspaceId" | "agentSessionId">;
 
@@ -55,16 +56,22 @@ export function EndedList({ workspaceId }: { workspaceId?: string }): ReactNode 
   return (
     <>
       <Problem text={useStore(ended.problem)} />
-      {lists && all.length === 0 && <p className="ah-soft">None. When an agent ends, you can read and resume it here.</p>}
+      {lists && all.length === 0 && (
+        <p className="ah-soft">None. When an agent ends, you can read and resume it here.</p>
+      )}
       <ul className="listed" aria-label="Ended conversations">
         {all.slice(0, limit).map(({ id, session }) => (
           <li key={`${id} ${session.agentId} ${session.agentSessionId}`}>
             <div className="line">
               <AgentIcon agentId={session.agentId} size={28} />
-              <a className="two-lines" href={linkTo({ view: "conversation", workspace: id, session: session.agentSessionId })}>
+              <a
+                className="two-lines"
+                href={linkTo({ view: "conversation", workspace: id, session: session.agentSessionId })}
+              >
                 <bdi className="clip">{titleOf(session)}</bdi>
                 <small className="clip">
-                  {session.agentId} in <WorkspaceName id={id} /> · {ENDINGS[session.reason] ?? "ended"} <Ago at={session.endedAt} />
+                  {session.agentId} in <WorkspaceName id={id} /> · {ENDINGS[session.reason] ?? "ended"}{" "}
+                  <Ago at={session.endedAt} />
                 </small>
               </a>
               <ResumeButton workspaceId={id} agentSessionId={session.agentSessionId} />
@@ -72,7 +79,9 @@ export function EndedList({ workspaceId }: { workspaceId?: string }): ReactNode 
           </li>
         ))}
       </ul>
-      {all.length > limit && <Button onClick={() => setLimit(limit + AT_A_TIME)}>Show more ({all.length - limit})</Button>}
+      {all.length > limit && (
+        <Button onClick={() => setLimit(limit + AT_A_TIME)}>Show more ({all.length - limit})</Button>
+      )}
     </>
   );
 }
@@ -83,7 +92,9 @@ export function ResumeButton({ workspaceId, agentSessionId }: Whose): ReactNode 
   const session = useResumable({ workspaceId, agentSessionId });
   const live = useLive();
   const action = useAction();
-  const underWay = useSelected(launches.underWay, (all) => all.find(({ request }) => request.resumeSessionId === agentSessionId));
+  const underWay = useSelected(launches.underWay, (all) =>
+    all.find(({ request }) => request.resumeSessionId === agentSessionId),
+  );
   if (!session) return null;
   if (underWay) return <Button onClick={() => go({ view: "launch", launch: underWay.id })}>Resuming…</Button>;
   const resume = () => launches.resume(workspaceId, session);
@@ -124,7 +135,11 @@ export function ConversationPane(props: Whose & { terminalId?: string }): ReactN
             )}
           </p>
         </div>
-        {live && <a className="ah-button" href={linkTo(agentRoute(live))}>Go to its agent</a>}
+        {live && (
+          <a className="ah-button" href={linkTo(agentRoute(live))}>
+            Go to its agent
+          </a>
+        )}
         <ResumeButton {...props} />
       </header>
       <div className="pane-body">

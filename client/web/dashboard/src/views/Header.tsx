@@ -13,15 +13,25 @@ export function Header(): ReactNode {
   const listing = useStore(listIsOpen);
   return (
     <header className="top">
-      <Button look="quiet" className="menu" aria-label="Agents" aria-expanded={listing} onClick={() => listIsOpen.set(!listing)}>
+      <Button
+        look="quiet"
+        className="menu"
+        aria-label="Agents"
+        aria-expanded={listing}
+        onClick={() => listIsOpen.set(!listing)}
+      >
         <Glyph name={listing ? "close" : "menu"} size={22} />
       </Button>
       <Brand />
       <Counts />
-      <Button className="search" aria-label="Go to" onClick={() => dialog.set({ name: "palette" })}>
+      <Button
+        className="search"
+        aria-label="Go to"
+        aria-keyshortcuts="Control+K"
+        onClick={() => dialog.set({ name: "palette" })}
+      >
         <Glyph name="search" size={16} />
         <span>Go to</span>
-        <kbd aria-hidden>Ctrl+K</kbd>
       </Button>
       <Button look="primary" off={!live} onClick={openLaunchDialog}>
         Launch
@@ -53,11 +63,23 @@ function Counts(): ReactNode {
   }, [live, needs, news]);
 
   const inbox = { href: linkTo({ view: "inbox" }), onClick: () => listIsOpen.set(false) };
-  const totals = [counted(agents, "agent"), working > 0 && `${working} working`, unreachable > 0 && `${unreachable} unreachable`];
+  const totals = [
+    counted(agents, "agent"),
+    working > 0 && `${working} working`,
+    unreachable > 0 && `${unreachable} unreachable`,
+  ];
   return (
     <p className="counts">
-      {live && needs && <a className="pill asks" {...inbox}>{needs}</a>}
-      {live && news && <a className="pill" {...inbox}>{news}</a>}
+      {live && needs && (
+        <a className="pill asks" {...inbox}>
+          {needs}
+        </a>
+      )}
+      {live && news && (
+        <a className="pill" {...inbox}>
+          {news}
+        </a>
+      )}
       {live && <span className="clip">{totals.filter(Boolean).join(" · ")}</span>}
     </p>
   );

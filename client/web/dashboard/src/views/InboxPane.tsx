@@ -136,7 +136,11 @@ const ThreadItem = memo(function ThreadItem({ thread }: { thread: Thread }): Rea
       </div>
       <div className="said">
         {latest.prompt && <p className="asked clip">{latest.prompt}</p>}
-        {latest.status === TurnStatus.COMPLETED ? <Markdown text={latest.text} /> : <p className="ah-prose">{latest.text}</p>}
+        {latest.status === TurnStatus.COMPLETED ? (
+          <Markdown text={latest.text} />
+        ) : (
+          <p className="ah-prose">{latest.text}</p>
+        )}
         {earlier.slice(0, EARLIER_NEWS).map((news) => (
           <p key={news.id} className="earlier">
             <Verdict news={news} />
@@ -165,7 +169,9 @@ function Verdict({ news: { status, word } }: { news: News }): ReactNode {
 }
 
 function summary(all: readonly News[]): string {
-  return [...Map.groupBy(all, ({ word }) => word.toLowerCase())].map(([word, { length }]) => `${length} more ${word}`).join(", ");
+  return [...Map.groupBy(all, ({ word }) => word.toLowerCase())]
+    .map(([word, { length }]) => `${length} more ${word}`)
+    .join(", ");
 }
 
 function NothingNew(): ReactNode {
@@ -175,12 +181,16 @@ function NothingNew(): ReactNode {
   const isRead = useSelected(inbox.threads, Boolean);
   const [agents, working] = [useStore(overview.agentCount), useStore(overview.workingCount)];
   if (waiting + unseen > 0) return null;
-  if (phase !== "live" || !isRead) return <Empty title={phase === "stale" || phase === "refused" ? "Waiting for the host" : "Loading…"} />;
+  if (phase !== "live" || !isRead)
+    return <Empty title={phase === "stale" || phase === "refused" ? "Waiting for the host" : "Loading…"} />;
   if (agents > 0) {
     return (
       <Empty title="Nothing needs you">
         <Glyph name="check" size={30} />
-        <p>{working > 0 && `${counted(working, "agent is", "agents are")} working. `}Questions, replies and failures come here.</p>
+        <p>
+          {working > 0 && `${counted(working, "agent is", "agents are")} working. `}Questions, replies and failures come
+          here.
+        </p>
       </Empty>
     );
   }

@@ -10,6 +10,7 @@ import type { Launch, LaunchRequest } from "../state/launches.js";
 import { useModel } from "../state/model.js";
 import { route } from "../state/route.js";
 import { Saved } from "../state/saved.js";
+import { dialog } from "./chrome.js";
 import { Dialog } from "./parts.js";
 
 /** No definition has an id like this. */
@@ -51,13 +52,17 @@ function LaunchForm({ retry, close }: { retry?: Launch; close: () => void }): Re
   const [inLabel, setInLabel] = useState(Boolean(label));
   const checked = useFolder(host, form.folder);
   const action = useAction();
-  const catalog = usePolled(useCallback((options: CallOptions) => host.agents.listAgents({}, options), [host]), 10_000);
+  const catalog = usePolled(
+    useCallback((options: CallOptions) => host.agents.listAgents({}, options), [host]),
+    10_000,
+  );
   const agents = (catalog.value?.agents ?? []).toSorted((a, b) => rank(a) - rank(b));
   const isKnown = form.choice === SHELL || agents.some(({ definitionIds }) => definitionIds.includes(form.choice));
   const choice = isKnown ? form.choice : (agents[0]?.agentId ?? SHELL);
   const agentId = agents.find(({ definitionIds }) => definitionIds.includes(choice))?.agentId ?? "";
 
   const launch = async () => {
+    const opening = dialog.value;
     const { path } = await resolveFolder(host, form.folder);
     const workspaceId = inLabel && label ? label : path;
     const [name, model, worktree] = [form.name.trim(), form.model.trim(), form.worktree.trim()];
@@ -70,11 +75,29 @@ function LaunchForm({ retry, close }: { retry?: Launch; close: () => void }): Re
       });
     }
     // The host would hand over the running agent, with its own model and policy.
-    const taken = agentId && host.mirror.bindings(workspaceId).find((it) => (name && it.name === name) || (worktree && it.branch === worktree));
-    if (taken) throw new Error(`An agent there already has that ${name && taken.name === name ? "name" : "branch"}. Choose another.`);
+    const taken =
+      agentId &&
+      host.mirror
+        .bindings(workspaceId)
+        .find((it) => (name && it.name === name) || (worktree && it.branch === worktree));
+    if (taken)
+      throw new Error(
+        `An agent there already has that ${name && taken.name === name ? "name" : "branch"}. Choose another.`,
+      );
+
+    // It was cancelled while the host checked.
+    if (dialog.value !== opening) return;
 
     const { keepShell, trustWorkspace } = form;
-    const options = { definitionId: choice === agentId ? "" : choice, name, model, worktree, policy, keepShell, trustWorkspace };
+    const options = {
+      definitionId: choice === agentId ? "" : choice,
+      name,
+      model,
+      worktree,
+      policy,
+      keepShell,
+      trustWorkspace,
+    };
     lastChoice.update(() => choice);
     close();
     launches.begin({ workspaceId, cwd: path, agentId, ...(agentId && options) });
@@ -86,7 +109,8 @@ function LaunchForm({ retry, close }: { retry?: Launch; close: () => void }): Re
     spellCheck: false,
     autoCapitalize: "none",
     value: form[key],
-    onChange: ({ target }: ChangeEvent<HTMLInputElement | HTMLTextAreaElement>) => setForm({ ...form, [key]: target.value }),
+    onChange: ({ target }: ChangeEvent<HTMLInputElement | HTMLTextAreaElement>) =>
+      setForm({ ...form, [key]: target.value }),
   });
   const check = (key: "deniesOthers" | "keepShell" | "trustWorkspace", words: string) => (
     <Check checked={form[key]} onChange={(on) => setForm({ ...form, [key]: on })} words={words} />
@@ -100,7 +124,13 @@ function LaunchForm({ retry, close }: { retry?: Launch; close: () => void }): Re
       <div>
         <label>
           Folder
-          <input required list="folders" placeholder="~/code/app" aria-describedby="folder-status" {...text("folder")} />
+          <input
+            required
+            list="folders"
+            placeholder="~/code/app"
+            aria-describedby="folder-status"
+            {...text("folder")}
+          />
         </label>
         <small id="folder-status" className={checked.problem && !isUnfinished ? "ah-bad" : undefined}>
           {checked.folder ? `✓ ${checked.folder.path}` : (!isUnfinished && checked.problem) || "A folder on the host."}
@@ -114,7 +144,11 @@ function LaunchForm({ retry, close }: { retry?: Launch; close: () => void }): Re
       {label && <Check checked={inLabel} onChange={setInLabel} words={`Add it to the workspace “${label}”`} />}
       <label>
         Agent
-        <select className="ah-input" value={choice} onChange={(event) => setForm({ ...form, choice: event.target.value })}>
+        <select
+          className="ah-input"
+          value={choice}
+          onChange={(event) => setForm({ ...form, choice: event.target.value })}
+        >
           {agents.flatMap(choices)}
           <option value={SHELL}>No agent, only a shell</option>
         </select>
@@ -127,12 +161,15 @@ function LaunchForm({ retry, close }: { retry?: Launch; close: () => void }): Re
           </label>
           <label>
             Model
-            <input placeholder="The agent's choice" {...text("model")} />
+            <input placeholder="Its default" {...text("model")} />
           </label>
         </div>
         <label>
           Branch, for a worktree of its own
-          <input placeholder={isPlainFolder ? "This folder is in no git repository" : "Optional"} {...text("worktree")} />
+          <input
+            placeholder={isPlainFolder ? "This folder is in no git repository" : "Optional"}
+            {...text("worktree")}
+          />
         </label>
         <details open={Boolean(from.policy) || undefined}>
           <summary>Policy: answer its questions by rule</summary>
@@ -166,7 +203,15 @@ function LaunchForm({ retry, close }: { retry?: Launch; close: () => void }): Re
   );
 }
 
-function Check({ checked, onChange, words }: { checked: boolean; onChange: (on: boolean) => void; words: string }): ReactNode {
+function Check({
+  checked,
+  onChange,
+  words,
+}: {
+  checked: boolean;
+  onChange: (on: boolean) => void;
+  words: string;
+}): ReactNode {
   return (
     <label className="ah-check">
       <input type="checkbox" checked={checked} onChange={(event) => onChange(event.target.checked)} />

@@ -40,7 +40,10 @@ export function LaunchPane({ id }: { id: string }): ReactNode {
       <Empty title={`${request.resumeSessionId ? "Resuming" : "Starting"} ${launchName(request)}`}>
         <span className="spinner" />
         <p className="ah-prose">
-          in {request.workspaceId}, for <span aria-hidden><Elapsed since={startedAt} /></span>
+          in {request.workspaceId}, for{" "}
+          <span aria-hidden>
+            <Elapsed since={startedAt} />
+          </span>
         </p>
         <p>You can work elsewhere meanwhile. The list shows how it goes.</p>
       </Empty>
@@ -76,7 +79,9 @@ export function FailedLaunch({ launch }: { launch: Launch }): ReactNode {
         </p>
         <div className="actions">
           <Button onClick={retry}>{needsTrust ? "Trust the folder and try again" : "Try again"}</Button>
-          {!request.resumeSessionId && <Button onClick={() => dialog.set({ name: "launch", retry: launch })}>Change…</Button>}
+          {!request.resumeSessionId && (
+            <Button onClick={() => dialog.set({ name: "launch", retry: launch })}>Change…</Button>
+          )}
           <Button look="quiet" onClick={({ detail }) => detail <= 1 && dismiss()}>
             Dismiss
           </Button>

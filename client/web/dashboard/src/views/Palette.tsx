@@ -70,7 +70,7 @@ function Choices({ close }: { close: () => void }): ReactNode {
         {shown.map((choice, at) => (
           <li key={at} id={`choice-${at}`} role="option" aria-selected={at === active} onClick={() => take(choice)}>
             <bdi className="clip">{choice.label}</bdi>
-            <span className={`state ${choice.note}`}>{choice.note}</span>
+            <span className={choice.note === "waiting" ? "state waiting" : "state"}>{choice.note}</span>
           </li>
         ))}
       </ul>
@@ -103,7 +103,12 @@ function choicesIn(model: Model): Choice[] {
     sessions
       .filter(({ title }) => title)
       .map(({ title, agentSessionId: session }) => {
-        return { label: title, note: "ended", also: workspace, take: open({ view: "conversation", workspace, session }) };
+        return {
+          label: title,
+          note: "ended",
+          also: workspace,
+          take: open({ view: "conversation", workspace, session }),
+        };
       }),
   );
   return [

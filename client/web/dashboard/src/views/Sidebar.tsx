@@ -104,7 +104,11 @@ const Workspace = memo(function Workspace({ group }: { group: Group }): ReactNod
   );
 });
 
-const TerminalRow = memo(function TerminalRow({ workspaceId, terminalId, name }: Row & { workspaceId: string }): ReactNode {
+const TerminalRow = memo(function TerminalRow({
+  workspaceId,
+  terminalId,
+  name,
+}: Row & { workspaceId: string }): ReactNode {
   const binding = useTerminalAgentBinding(workspaceId, terminalId);
   const key = threadKey(binding ?? { terminalId });
   const isUnseen = useSelected(useModel().inbox.threads, (threads) => threads?.has(key));

@@ -79,7 +79,10 @@ function CloseWorkspace({ workspaceId }: { workspaceId: string }): ReactNode {
   };
   return (
     <ConfirmButton label="Close workspace" title={`Close ${model.workspaceName(workspaceId)}?`} onConfirm={close}>
-      <Names title="These will end" names={[...hosted.map(({ name }) => name), ...running.map(({ command }) => command)]} />
+      <Names
+        title="These will end"
+        names={[...hosted.map(({ name }) => name), ...running.map(({ command }) => command)]}
+      />
       <Names title="These go on, since other programs own their terminals" names={external.map(({ name }) => name)} />
     </ConfirmButton>
   );

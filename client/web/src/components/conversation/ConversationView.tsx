@@ -69,15 +69,15 @@ function Transcript({ scope }: { scope: ConversationScope }): ReactNode {
             Show earlier turns
           </Button>
         )}
-        {turns.map((item) => (
-          <TurnView key={item.turn.turnId} item={item} onLoad={loadEvents} />
-        ))}
         {total && (
           <p className="ah-total">
             {hasOlder ? "The last " : ""}
             {counted(turns.length, "turn")}: {total}
           </p>
         )}
+        {turns.map((item) => (
+          <TurnView key={item.turn.turnId} item={item} onLoad={loadEvents} />
+        ))}
         {turns.length === 0 && !error && <p className="ah-blank">{phase === "live" ? "No turns yet." : "Loading…"}</p>}
         <Problem text={failure && `The conversation could not be read. ${describeError(failure)}`} />
       </div>

@@ -10,7 +10,12 @@ import { PartView } from "./PartView.js";
 const FIRST_STEPS = 40;
 const MORE_STEPS = 400;
 
-const clock = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric", hour: "numeric", minute: "2-digit" });
+const clock = new Intl.DateTimeFormat(undefined, {
+  month: "short",
+  day: "numeric",
+  hour: "numeric",
+  minute: "2-digit",
+});
 
 interface Props {
   item: ConversationTurn;
@@ -68,7 +73,12 @@ function Outcome({ turn }: { turn: Turn }): ReactNode {
       )}
       {filesChanged.length > 0 && (
         <details className="ah-step">
-          <summary>Changed {counted(filesChanged.length, "file")}</summary>
+          <summary>
+            <span className="ah-step-sign" aria-hidden>
+              ±
+            </span>
+            Changed {counted(filesChanged.length, "file")}
+          </summary>
           <p className="ah-verbatim">{filesChanged.join("\n")}</p>
         </details>
       )}

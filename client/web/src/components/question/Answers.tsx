@@ -31,7 +31,7 @@ export function Answers({ question, ready, onReply }: Props): ReactNode {
   const choose = ({ kind, optionId }: QuestionOption) =>
     reply({ response: kind === OptionKind.DENY ? { case: "deny", value: {} } : { case: "optionId", value: optionId } });
   return (
-    <>
+    <div className="ah-answers">
       {fields.length > 0 && (
         <Form className="ah-stack" onSubmit={() => takesAnswers && isComplete && reply({ answers })}>
           {fields.map((field, at) => (
@@ -82,7 +82,7 @@ export function Answers({ question, ready, onReply }: Props): ReactNode {
       {options.length === 0 && !takesText && !takesReason && !takesAnswers && (
         <p className="ah-soft">Only a person in its terminal can answer it.</p>
       )}
-    </>
+    </div>
   );
 }
 
@@ -100,7 +100,9 @@ function Words(props: { label: string; action: string; ready: boolean; onSubmit:
         value={words}
         onChange={(event) => setWords(event.target.value)}
       />
-      <Button type="submit" off={!ready || isEmpty}>{action}</Button>
+      <Button type="submit" off={!ready || isEmpty}>
+        {action}
+      </Button>
     </Form>
   );
 }

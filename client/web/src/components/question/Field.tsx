@@ -40,7 +40,7 @@ export function Field(props: { field: QuestionField; filled?: Filled; onChange: 
             onChange={(event) => tick(optionId, event.target.checked)}
           />
           <span className="ah-prose">
-            {label} {description !== label && <span className="ah-soft">{description}</span>}
+            {label} {description && description !== label && <span className="ah-soft">– {description}</span>}
           </span>
         </label>
       ))}

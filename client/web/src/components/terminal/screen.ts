@@ -95,13 +95,18 @@ export class Screen {
   /** Copies the selection, or with none everything. */
   copy(): void {
     const { terminal } = this;
-    const [focused, hadSelection] = [document.activeElement as HTMLElement | null, terminal.hasSelection()];
+    const hadSelection = terminal.hasSelection();
     if (!hadSelection) terminal.selectAll();
-    // xterm.js answers the event. `navigator.clipboard` is missing from a page served without TLS off localhost.
-    terminal.focus();
-    document.execCommand("copy");
+    const text = terminal.getSelection();
     if (!hadSelection) terminal.clearSelection();
-    focused?.focus();
+    // `navigator.clipboard` is missing from a page that is served without TLS off localhost.
+    const fill = (event: ClipboardEvent) => {
+      event.preventDefault();
+      event.clipboardData?.setData("text/plain", hadSelection ? text : text.trimEnd());
+    };
+    document.addEventListener("copy", fill);
+    document.execCommand("copy");
+    document.removeEventListener("copy", fill);
   }
 
   dispose(): void {
