@@ -1,13 +1,10 @@
-use std::{
-    io::{self, IsTerminal, Read},
-    time::Duration,
-};
+use std::time::{Duration, SystemTime};
 
 use agenthost_client::{
     retry,
     v1::{CancelTurnRequest, CheckPolicyRequest, PromptRequest},
 };
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::common::{
@@ -15,12 +12,9 @@ use crate::common::{
     launch::{self, Launch},
     output, parse_span,
     policy::Policy,
-    to_proto,
+    prompt, to_proto,
     turn::Follow,
 };
-
-/// Bounds an endless input. The host's own limit on a prompt is lower.
-const MAX_INPUT_BYTES: u64 = 64 << 20;
 
 /// Prompt an agent, launching it if need be, and print its reply
 #[derive(clap::Args)]
@@ -39,6 +33,12 @@ pub struct Args {
     /// Withdraw the prompt if it is still queued after this long [default: 1h]
     #[arg(long, value_name = "SPAN", value_parser = parse_span)]
     queue_timeout: Option<Duration>,
+    /// Deliver the prompt only after this long
+    #[arg(long, value_name = "SPAN", value_parser = parse_span)]
+    after: Option<Duration>,
+    /// When a usage limit stops the turn, go on once it has reset
+    #[arg(long)]
+    retry_on_limit: bool,
     /// Fail instead of queueing behind other work
     #[arg(long)]
     refuse_if_busy: bool,
@@ -51,8 +51,7 @@ pub struct Args {
 
 #[tokio::main(flavor = "current_thread")]
 pub async fn run(args: Args, globals: &Globals) -> Result<Exit> {
-    let text = args.text.filter(|text| text != "-").map_or_else(read_prompt, Ok)?;
-    ensure!(!text.trim().is_empty(), "The prompt is empty. Give it as an argument or on standard input.");
+    let text = prompt::text(args.text)?;
     let (launch, client) = args.launch.prepare(globals).await?;
     let policy = args.policy.given();
     if let Some(policy) = &policy {
@@ -60,8 +59,10 @@ pub async fn run(args: Args, globals: &Globals) -> Result<Exit> {
         let request = CheckPolicyRequest { policy: Some(policy.clone()) };
         retry(|| async { client.agents().check_policy(request.clone()).await }).await?;
     }
-    let found = retry(|| async { client.agents().get_or_create(launch.clone()).await }).await?;
-    launch::note_ignored(&found);
+    if args.retry_on_limit || args.after.is_some() {
+        client.check_automation(&launch.workspace_id).await?;
+    }
+    let found = launch::provide(&client, launch).await?;
     let binding = found.binding.unwrap_or_default();
     crate::common::caller::refuse_itself(&binding, globals)?;
     let verb = if found.created { "launched" } else { "using" };
@@ -75,6 +76,8 @@ pub async fn run(args: Args, globals: &Globals) -> Result<Exit> {
         refuse_if_busy: args.refuse_if_busy,
         as_command: args.as_command,
         policy,
+        not_before: args.after.map(|span| (SystemTime::now() + span).into()),
+        retry_on_limit: args.retry_on_limit,
         ..Default::default()
     };
     // From here on Ctrl-C must cancel the turn, even one whose id is still on its way. A second Ctrl-C gives up.
@@ -94,16 +97,4 @@ pub async fn run(args: Args, globals: &Globals) -> Result<Exit> {
         exit = follow => exit,
         _ = async { (second_ctrl_c.recv().await, second_ctrl_c.recv().await) } => Ok(cancelled),
     }
-}
-
-/// Standard input, without a BOM and the last line's end.
-fn read_prompt() -> Result<String> {
-    if io::stdin().is_terminal() {
-        output::note("Type the prompt, then press Ctrl-D on a line of its own.");
-    }
-    let mut input = Vec::new();
-    let length = io::stdin().take(MAX_INPUT_BYTES + 1).read_to_end(&mut input).context("Cannot read the prompt")?;
-    ensure!(length as u64 <= MAX_INPUT_BYTES, "The prompt is over 64 MiB. Put it in a file for the agent to read.");
-    let text = String::from_utf8(input).ok().context("The prompt is not UTF-8. Convert it, as with iconv.")?;
-    Ok(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).replace("\r\n", "\n"))
 }

@@ -10,10 +10,10 @@ use agenthost_client::{
         StartProcessRequest,
     },
 };
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use crate::common::{
-    Exit, Globals, inert,
+    Exit, Globals, caller, inert,
     launch::{Place, inherited, inherited_origin},
     output, render,
     target::Workspace,
@@ -47,6 +47,12 @@ struct Start {
     /// Tell the UI session of each line that matches this regular expression. Repeatable
     #[arg(long, value_name = "PATTERN", allow_hyphen_values = true)]
     watch: Vec<String>,
+    /// When it ends, tell the agent that runs this command so, by a prompt
+    #[arg(long)]
+    wake: bool,
+    /// Running the command again with this id returns the first process
+    #[arg(long, value_name = "ID")]
+    request_id: Option<String>,
     #[command(flatten)]
     place: Place,
     /// The program and its arguments, which no shell expands
@@ -98,13 +104,16 @@ pub async fn run(args: Args, globals: &Globals) -> Result<Exit> {
     }
 }
 
-async fn start(Start { notify, watch, mut place, command }: Start, globals: &Globals) -> Result<Exit> {
+async fn start(
+    Start { notify, watch, wake, request_id, mut place, command }: Start,
+    globals: &Globals,
+) -> Result<Exit> {
     // The folder comes first, since a workspace that is only inherited must not move the command elsewhere.
     let cwd = place.cwd(globals)?;
     place.workspace = place.workspace.or_terminals(globals);
     let env = place.env(globals);
     let key = "AGENTHOST_SESSION_KEY";
-    let request = StartProcessRequest {
+    let mut request = StartProcessRequest {
         command: shlex::try_join(command.iter().map(String::as_str))?,
         workspace_id: place.workspace.id()?,
         cwd,
@@ -113,12 +122,22 @@ async fn start(Start { notify, watch, mut place, command }: Start, globals: &Glo
         env,
         notify_on_complete: notify,
         watch_patterns: watch,
-        ..Default::default()
+        request_id: request_id.unwrap_or_default(),
+        wake_terminal_id: String::new(),
     };
     let is_unheard = (notify || !request.watch_patterns.is_empty())
         && request.origin_ui_session_id.is_empty()
         && request.session_key.is_empty();
-    let response = globals.running_client().await?.processes().start_process(request).await?.into_inner();
+    let client = globals.running_client().await?;
+    if wake || !request.request_id.is_empty() {
+        client.check_automation(&request.workspace_id).await?;
+    }
+    if wake {
+        let bindings = client.every_binding().await?;
+        let nobody = "--wake needs an agent to wake, and this command runs under none that the host knows.";
+        request.wake_terminal_id = caller::own_agent(&bindings, globals).context(nobody)?.terminal_id.clone();
+    }
+    let response = client.processes().start_process(request).await?.into_inner();
     let id = response.process.as_ref().map(|process| process.process_id.clone()).unwrap_or_default();
     if is_unheard {
         output::note(format!("It has no return address, so nobody is told. `agenthost bg logs -f {id}` follows it."));

@@ -26,8 +26,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result<Exit> {
     let (request, client) = args.launch.prepare(globals).await?;
     let request =
         GetOrCreateRequest { include_external: args.include_external, policy: args.policy.given(), ..request };
-    let response = client.agents().get_or_create(request).await?.into_inner();
-    launch::note_ignored(&response);
+    let response = launch::provide(&client, request).await?;
     globals.print(&response, |response| render::bindings(&response.binding))?;
     Ok(Exit::OK)
 }

@@ -9,7 +9,7 @@ use crate::common::{
 /// Interrupt what runs in a terminal, or cancel one turn
 #[derive(clap::Args)]
 pub struct Args {
-    /// A terminal's id, or an agent's id for its most recently active terminal in the workspace
+    /// An agent's name, a terminal's id or its start, or an agent's id for the workspace's most recently active one
     #[arg(required_unless_present = "turn", conflicts_with = "turn")]
     terminal: Option<String>,
     #[command(flatten)]

@@ -9,7 +9,7 @@ use crate::common::{
 /// Close a terminal, or all of a workspace's, and end their processes
 #[derive(clap::Args)]
 pub struct Args {
-    /// A terminal's id, or an agent's id for its most recently active terminal in the workspace
+    /// An agent's name, a terminal's id or its start, or an agent's id for the workspace's most recently active one
     #[arg(required_unless_present = "whole_workspace", conflicts_with = "whole_workspace")]
     terminal: Option<String>,
     #[command(flatten)]

@@ -1,7 +1,4 @@
-use agenthost_client::{
-    Client, WatchEvent,
-    v1::{Binding, ListByWorkspaceRequest, ListByWorkspaceResponse},
-};
+use agenthost_client::v1::{ListByWorkspaceRequest, ListByWorkspaceResponse};
 use anyhow::Result;
 
 use crate::common::{Exit, Globals, output, render, target::Workspace};
@@ -27,7 +24,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result<Exit> {
     let client = globals.client()?;
     let (response, if_empty) = if args.all {
         let fits = |filter: &Option<String>, value: &str| filter.as_deref().is_none_or(|wanted| wanted == value);
-        let mut bindings = every_binding(&client).await?;
+        let mut bindings = client.every_binding().await?;
         bindings
             .retain(|binding| fits(&args.agent, &binding.agent_id) && fits(&args.definition, &binding.definition_id));
         (ListByWorkspaceResponse { bindings, cursor: String::new() }, "No live agent.".to_owned())
@@ -44,16 +41,4 @@ pub async fn run(args: Args, globals: &Globals) -> Result<Exit> {
     }
     globals.print(&response, |response| render::bindings(&response.bindings))?;
     Ok(Exit::OK)
-}
-
-/// A watch's first picture, which shows every workspace at one moment.
-pub async fn every_binding(client: &Client) -> Result<Vec<Binding>> {
-    let mut watch = client.watch_all_workspaces();
-    loop {
-        match watch.next().await? {
-            WatchEvent::Message(_) => {}
-            WatchEvent::Stale(status) => return Err(status.into()),
-            WatchEvent::Live => return Ok(watch.mirror().bindings().cloned().collect()),
-        }
-    }
 }

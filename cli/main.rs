@@ -20,11 +20,13 @@ mod keeper;
 mod kill;
 mod list;
 mod log;
+mod mcp;
 mod metrics;
 mod questions;
 mod respond;
 mod restart;
 mod resume;
+mod run;
 mod screen;
 mod serve;
 mod shell;
@@ -41,7 +43,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use crate::common::{Exit, Globals, output};
+use crate::common::{Exit, Globals};
 
 /// Knows which coding agent is live in which terminal, and starts exactly one on demand
 #[derive(Parser)]
@@ -72,6 +74,7 @@ macro_rules! commands {
 }
 
 commands! {
+    Run => run,
     Ask => ask,
     GetOrCreate => get_or_create,
     Resume => resume,
@@ -91,6 +94,7 @@ commands! {
     Screen => screen,
     Kill => kill,
     Bg => bg,
+    Mcp => mcp,
     Agents => agents,
     Terminals => terminals,
     Workspaces => workspaces,
@@ -115,7 +119,7 @@ fn main() -> ExitCode {
     }
     let Cli { command, globals } = Cli::parse();
     let exit = command.run(&globals).unwrap_or_else(|error| {
-        output::note(format!("agenthost: {}", globals.describe(&error)));
+        globals.report(&error);
         Exit::ERROR
     });
     exit.into()

@@ -3,13 +3,13 @@ use anyhow::Result;
 
 use crate::common::{
     Exit, Globals, output, question,
-    target::{Workspace, is_agent},
+    target::{Workspace, terminal_id},
 };
 
 /// Show the open questions in full, with the answers that each takes
 #[derive(clap::Args)]
 pub struct Args {
-    /// Only this terminal's, or those of the agents with this id
+    /// Only those of this name or terminal, or those of the agents with this id
     terminal: Option<String>,
     #[command(flatten)]
     workspace: Workspace,
@@ -23,8 +23,9 @@ pub async fn run(args: Args, globals: &Globals) -> Result<Exit> {
     let client = globals.client()?;
     let workspace_id = if args.all { String::new() } else { args.workspace.id()? };
     let (request, agent) = match args.terminal {
-        Some(name) if !is_agent(&client, &name).await? => {
-            (ListQuestionsRequest { terminal_id: name, ..Default::default() }, None)
+        Some(name) if !client.is_agent(&name).await? => {
+            let terminal_id = terminal_id(&client, &name, &args.workspace).await?;
+            (ListQuestionsRequest { terminal_id, ..Default::default() }, None)
         }
         agent => (ListQuestionsRequest { workspace_id, ..Default::default() }, agent),
     };

@@ -6,14 +6,14 @@ use anyhow::{Result, bail};
 
 use crate::common::{
     Exit, Globals, render,
-    target::{Workspace, is_agent, terminal_id},
+    target::{Workspace, terminal_id},
 };
 
 /// Approve, deny or answer an agent's open question
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("response").required(true))]
 pub struct Args {
-    /// A terminal's id, or the id of the agent that waits in the workspace
+    /// An agent's name, a terminal's id or its start, or the id of the agent that waits in the workspace
     terminal: String,
     #[command(flatten)]
     workspace: Workspace,
@@ -57,8 +57,9 @@ pub async fn run(args: Args, globals: &Globals) -> Result<Exit> {
 
 /// The terminal and the question that the arguments name.
 async fn choose(client: &Client, args: &Args) -> Result<(String, String)> {
-    let name = &args.terminal;
-    let by_agent = is_agent(client, name).await?;
+    let by_agent = client.is_agent(&args.terminal).await?;
+    let name =
+        &if by_agent { args.terminal.clone() } else { terminal_id(client, &args.terminal, &args.workspace).await? };
     let request = match &args.question {
         Some(question_id) if !by_agent => return Ok((name.clone(), question_id.clone())),
         _ if by_agent => ListQuestionsRequest { workspace_id: args.workspace.id()?, ..Default::default() },

@@ -5,11 +5,16 @@ use crate::common::{Exit, Globals, render};
 
 /// Print the host's version, paths, counts and limits
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// Start a host if none runs
+    #[arg(long)]
+    start: bool,
+}
 
 #[tokio::main(flavor = "current_thread")]
-pub async fn run(_: Args, globals: &Globals) -> Result<Exit> {
-    let response = globals.client()?.host().get_status(GetStatusRequest {}).await?;
+pub async fn run(args: Args, globals: &Globals) -> Result<Exit> {
+    let client = if args.start { globals.running_client().await? } else { globals.client()? };
+    let response = client.host().get_status(GetStatusRequest {}).await?;
     globals.print(response.get_ref(), readable)?;
     Ok(Exit::OK)
 }

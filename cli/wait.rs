@@ -8,7 +8,7 @@ use anyhow::Result;
 use tonic::Code;
 
 use crate::common::{
-    Exit, Globals, output, render,
+    Exit, Globals, render,
     target::{Workspace, terminal_id},
     to_proto,
     turn::Follow,
@@ -17,7 +17,7 @@ use crate::common::{
 /// Wait until an agent stops working, or for a turn's reply
 #[derive(clap::Args)]
 pub struct Args {
-    /// A terminal's id, or an agent's id for its most recently active terminal in the workspace
+    /// An agent's name, a terminal's id or its start, or an agent's id for the workspace's most recently active one
     #[arg(required_unless_present = "turn", conflicts_with_all = ["turn", "keep_waiting", "raw", "stream"])]
     terminal: Option<String>,
     #[command(flatten)]
@@ -72,6 +72,6 @@ async fn wait_for_state(
         _ if status.has_reason("AGENT_EXITED") || status.has_reason("NO_AGENT") => Exit::AGENT_EXITED,
         _ => return Err(status.into()),
     };
-    output::note(status.message());
+    globals.report(&status.into());
     Ok(exit)
 }

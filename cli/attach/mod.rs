@@ -1,5 +1,6 @@
 //! `agenthost attach`: the user's terminal as a viewer of a hosted one.
 
+mod choice;
 mod display;
 mod keyboard;
 
@@ -23,7 +24,10 @@ use tokio::{
 use tonic::{Status, Streaming};
 
 use self::{display::Display, keyboard::DetachKey};
-use crate::common::{Exit, Globals, output, target::Terminal};
+use crate::common::{
+    Exit, Globals, output,
+    target::{Workspace, terminal_id},
+};
 
 /// How long keys that were typed before the detach key get to reach the host.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
@@ -32,8 +36,10 @@ const RETRY_PAUSE: Duration = Duration::from_millis(100);
 /// Show a terminal here and type into it. Ctrl-] detaches and leaves it running
 #[derive(clap::Args)]
 pub struct Args {
+    /// An agent's name, a terminal's id or its start, or an agent's id. With none, it offers a list
+    terminal: Option<String>,
     #[command(flatten)]
-    terminal: Terminal,
+    workspace: Workspace,
     #[command(flatten)]
     viewer: Viewer,
 }
@@ -58,7 +64,12 @@ enum Outcome {
 pub async fn run(args: Args, globals: &Globals) -> Result<Exit> {
     require_terminal()?;
     let client = globals.client()?;
-    args.viewer.attach(&client, &args.terminal.id(&client).await?).await
+    let terminal_id = match &args.terminal {
+        Some(word) => Some(terminal_id(&client, word, &args.workspace).await?),
+        None => choice::ask(&client, &args.workspace).await?,
+    };
+    let Some(terminal_id) = terminal_id else { return Ok(Exit::NO_MATCH) };
+    args.viewer.attach(&client, &terminal_id).await
 }
 
 pub fn require_terminal() -> Result<()> {

@@ -1,4 +1,4 @@
-//! Notices an agent that would prompt itself, and so wait for ever for its own turn to end.
+//! The agent that runs this command. If it prompted itself, it would wait for ever for its own turn to end.
 
 use agenthost_client::v1::Binding;
 use agenthost_sys::process;
@@ -13,7 +13,7 @@ pub fn refuse_itself(binding: &Binding, globals: &Globals) -> Result<()> {
     ensure!(
         globals.is_remote() || !runs_under(binding),
         "The {agent} in terminal {} is the one that runs this command, so the prompt would wait behind the command \
-         itself. To get another {agent}, pass --reuse-key with a name of its own, such as `--reuse-key helper`. To \
+         itself. To get another {agent}, give it a name or a key of its own, as with `--name helper` or `--reuse-key helper`. To \
          leave a prompt for after this turn, run `agenthost bg -- agenthost ask {agent} …`.",
         binding.terminal_id
     );
@@ -21,11 +21,26 @@ pub fn refuse_itself(binding: &Binding, globals: &Globals) -> Result<()> {
 }
 
 fn runs_under(binding: &Binding) -> bool {
-    let inspect = |pid| process::inspect(pid).ok().flatten();
     if inspect(binding.pid).is_none() {
         // An agent's sandbox may hide every process outside it.
         return inherited("AGENTHOST_TERMINAL_ID") == binding.terminal_id;
     }
-    let parents = std::iter::successors(Some(std::process::id() as i32), |pid| Some(inspect(*pid)?.parent));
-    parents.take(MAX_DEPTH).any(|pid| pid == binding.pid)
+    ancestors().any(|pid| pid == binding.pid)
+}
+
+/// The agent that this process runs under. Some agents keep their variables from what they start.
+pub fn own_agent<'a>(bindings: &'a [Binding], globals: &Globals) -> Option<&'a Binding> {
+    let by_pid = |pid| bindings.iter().find(|binding| binding.pid == pid);
+    let by_variable = || bindings.iter().find(|binding| binding.terminal_id == inherited("AGENTHOST_TERMINAL_ID"));
+    if globals.is_remote() { None } else { ancestors().find_map(by_pid).or_else(by_variable) }
+}
+
+/// From this process up.
+fn ancestors() -> impl Iterator<Item = i32> {
+    let parent = |pid: &i32| Some(inspect(*pid)?.parent).filter(|parent| *parent > 0);
+    std::iter::successors(Some(std::process::id() as i32), parent).take(MAX_DEPTH)
+}
+
+fn inspect(pid: i32) -> Option<process::Process> {
+    process::inspect(pid).ok().flatten()
 }

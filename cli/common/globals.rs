@@ -14,7 +14,7 @@ use tonic::Status;
 use super::{autostart, output};
 
 // The variables are read by hand, so that an empty one is unset and `--socket` outranks AGENTHOST_HOST.
-#[derive(clap::Args)]
+#[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Global options")]
 pub struct Globals {
     /// The host's Unix socket [env: AGENTHOST_SOCKET]
@@ -100,6 +100,15 @@ impl Globals {
     /// Prints `message` under `--json`, else what `readable` makes of it.
     pub fn print<M: Name>(&self, message: &M, readable: impl FnOnce(&M) -> String) -> Result<()> {
         output::print(&if self.json { output::json(message)? } else { readable(message) })
+    }
+
+    /// Tells the user of the error that ends a command, and under `--json` their program too.
+    pub fn report(&self, error: &anyhow::Error) {
+        let message = self.describe(error);
+        output::note(format!("agenthost: {message}"));
+        if self.json {
+            output::error_as_json(error.downcast_ref(), &message);
+        }
     }
 
     /// An error as a sentence for the user.

@@ -8,7 +8,7 @@ use std::{
 };
 
 use agenthost_client::{
-    Client, retry,
+    Client, StatusExt, retry,
     v1::{GetOrCreateRequest, GetOrCreateResponse, ListResumableRequest},
 };
 use anyhow::Result;
@@ -90,8 +90,20 @@ pub fn inherited(variable: &str) -> String {
 
 #[derive(clap::Args)]
 pub struct Launch {
-    /// One of `agenthost agents`
+    /// One of `agenthost agents`, or a live agent's name or terminal
     agent: String,
+    /// Reuse the workspace's agent of this name, or launch one and name it so
+    #[arg(long)]
+    name: Option<String>,
+    /// Launch with this model, as the agent spells it
+    #[arg(long)]
+    model: Option<String>,
+    /// Reuse or launch an agent in a git worktree of this branch. It goes with the agent, unless it holds work
+    #[arg(long, value_name = "BRANCH")]
+    pub worktree: Option<String>,
+    /// Close the launched terminal after this long, whatever its agent is doing
+    #[arg(long, value_name = "SPAN", value_parser = parse_span)]
+    close_after: Option<Duration>,
     #[command(flatten)]
     place: Place,
     #[command(flatten)]
@@ -168,6 +180,10 @@ impl Launch {
             owner_ui_session_id: self.owner.id(),
             origin_ui_session_id: self.owner.origin(),
             agent_id: self.agent,
+            name: self.name.unwrap_or_default(),
+            model: self.model.unwrap_or_default(),
+            worktree: self.worktree.unwrap_or_default(),
+            close_after: to_proto(self.close_after),
             definition_id: self.definition.unwrap_or_default(),
             initial_command: self.command.unwrap_or_default(),
             reuse_key: self.reuse_key.unwrap_or_default(),
@@ -182,8 +198,39 @@ impl Launch {
     }
 }
 
+/// `GetOrCreate`, where `agent_id` may also point at a live agent.
+pub async fn provide(client: &Client, request: GetOrCreateRequest) -> Result<GetOrCreateResponse> {
+    let found = match client.get_or_create(request.clone()).await {
+        Err(status) if status.has_reason("UNKNOWN_AGENT") => pointed_at(client, &request).await?.ok_or(status)?,
+        outcome => outcome?,
+    };
+    note_ignored(&found);
+    Ok(found)
+}
+
+async fn pointed_at(client: &Client, request: &GetOrCreateRequest) -> Result<Option<GetOrCreateResponse>> {
+    let Some(terminal_id) = client.find_terminal(&request.agent_id, &request.workspace_id).await? else {
+        return Ok(None);
+    };
+    let binding = client.binding_of(&terminal_id).await?;
+    let differs = |asked: &str, actual: &str| !asked.is_empty() && asked != actual;
+    let fields = [
+        ("name", differs(&request.name, &binding.name)),
+        ("model", differs(&request.model, &binding.model)),
+        ("worktree", differs(&request.worktree, &binding.branch)),
+        ("definition", differs(&request.definition_id, &binding.definition_id)),
+        ("resume", differs(&request.resume_session_id, &binding.agent_session_id)),
+        ("initial_command", !request.initial_command.is_empty()),
+        ("policy", request.policy.is_some()),
+        ("close_after", request.close_after.is_some()),
+        ("hibernate_after", request.hibernate_after.is_some()),
+    ];
+    let ignored = fields.into_iter().filter(|(_, is_ignored)| *is_ignored).map(|(name, _)| name.into()).collect();
+    Ok(Some(GetOrCreateResponse { binding: Some(binding), created: false, ignored }))
+}
+
 /// Says which arguments had no effect on an agent that was reused.
-pub fn note_ignored(found: &GetOrCreateResponse) {
+fn note_ignored(found: &GetOrCreateResponse) {
     for field in &found.ignored {
         let what = match field.as_str() {
             "initial_command" => "`--command`".to_owned(),
@@ -191,7 +238,7 @@ pub fn note_ignored(found: &GetOrCreateResponse) {
             field => format!("`--{}`", field.replace('_', "-")),
         };
         output::note(format!(
-            "A live agent was reused, so {what} had no effect. A new `--reuse-key` launches another."
+            "A live agent was reused, so {what} had no effect. A new `--name` or `--reuse-key` launches another."
         ));
     }
 }

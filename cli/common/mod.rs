@@ -10,6 +10,7 @@ pub mod launch;
 pub mod logging;
 pub mod output;
 pub mod policy;
+pub mod prompt;
 pub mod question;
 pub mod raw_mode;
 pub mod render;

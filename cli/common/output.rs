@@ -9,9 +9,12 @@ use std::{
     thread,
 };
 
+use agenthost_client::StatusExt;
 use anyhow::{Context, Result};
+use heck::ToShoutySnakeCase;
 use prost::Name;
 use prost_reflect::{DescriptorPool, DynamicMessage};
+use tonic::{Code, Status};
 
 use super::inert;
 
@@ -24,6 +27,22 @@ pub fn json<M: Name>(message: &M) -> Result<String> {
     let descriptor = DESCRIPTORS.get_message_by_name(&M::full_name()).context("The message is not of this API")?;
     let message = DynamicMessage::decode(descriptor, message.encode_to_vec().as_slice())?;
     Ok(inert::json(&serde_json::to_string(&message)?))
+}
+
+/// The same as a value, for a command that adds to it.
+pub fn json_value<M: Name>(message: &M) -> Result<serde_json::Value> {
+    Ok(serde_json::from_str(&json(message)?)?)
+}
+
+pub fn print_json(value: &serde_json::Value) -> Result<()> {
+    print(&inert::json(&value.to_string()))
+}
+
+/// An error without a status is the command's own. One without a reason has its code's name for that.
+pub fn error_as_json(status: Option<&Status>, message: &str) {
+    let code = format!("{:?}", status.map_or(Code::Unknown, Status::code)).to_shouty_snake_case();
+    let reason = status.map_or("COMMAND_FAILED".into(), |status| status.reason().unwrap_or_else(|| code.clone()));
+    let _ = print_json(&serde_json::json!({"error": {"reason": reason, "code": code, "message": message}}));
 }
 
 /// Prints `text` as whole lines, or nothing if it is empty.

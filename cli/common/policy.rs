@@ -24,8 +24,12 @@ enum Otherwise {
 impl Policy {
     /// `None` when no argument was given, so that the launch's or the definition's policy holds.
     pub fn given(self) -> Option<v1::Policy> {
+        let is_given = !self.allow.is_empty() || !self.deny.is_empty() || self.otherwise.is_some();
+        is_given.then(|| self.or(v1::Otherwise::Ask))
+    }
+
+    pub fn or(self, default: v1::Otherwise) -> v1::Policy {
         let Self { allow, deny, otherwise } = self;
-        let is_given = !allow.is_empty() || !deny.is_empty() || otherwise.is_some();
-        is_given.then(|| v1::Policy { allow, deny, otherwise: otherwise.unwrap_or(Otherwise::Ask) as i32 })
+        v1::Policy { allow, deny, otherwise: otherwise.map_or(default.into(), |given| given as i32) }
     }
 }

@@ -52,16 +52,18 @@ pub fn bindings<'a>(bindings: impl IntoIterator<Item = &'a Binding>) -> String {
     let rows = bindings.into_iter().map(|binding| {
         [
             binding.terminal_id.clone(),
+            binding.name.clone(),
             agent(binding),
             state(binding),
             age(binding.state_since),
             pid(binding.pid),
             summary(&binding.reuse_key),
+            binding.branch.clone(),
             binding.workspace_id.clone(),
             summary(&binding.detail),
         ]
     });
-    table(["TERMINAL", "AGENT", "STATE", "FOR", "PID", "KEY", "WORKSPACE", "DETAIL"], rows)
+    table(["TERMINAL", "NAME", "AGENT", "STATE", "FOR", "PID", "KEY", "BRANCH", "WORKSPACE", "DETAIL"], rows)
 }
 
 pub fn agent(binding: &Binding) -> String {

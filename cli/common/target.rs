@@ -2,11 +2,8 @@
 
 use std::{env, path::PathBuf};
 
-use agenthost_client::{
-    Client,
-    v1::{FindActiveRequest, ListAgentsRequest},
-};
-use anyhow::{Context, Result, anyhow, bail};
+use agenthost_client::Client;
+use anyhow::{Context, Result, anyhow};
 
 use super::{Globals, launch::inherited};
 
@@ -24,6 +21,11 @@ impl Workspace {
         Self { workspace: self.workspace.or(around) }
     }
 
+    /// For a search, since an id holds in any folder, also in one that is gone.
+    fn id_or_none(&self) -> String {
+        self.id().unwrap_or_else(|_| "?".into())
+    }
+
     pub fn id(&self) -> Result<String> {
         if let Some(id) = &self.workspace {
             return Ok(id.clone());
@@ -37,7 +39,7 @@ impl Workspace {
 
 #[derive(clap::Args)]
 pub struct Terminal {
-    /// A terminal's id, or an agent's id for its most recently active terminal in the workspace
+    /// An agent's name, a terminal's id or its start, or an agent's id for the workspace's most recently active one
     terminal: String,
     #[command(flatten)]
     workspace: Workspace,
@@ -49,22 +51,8 @@ impl Terminal {
     }
 }
 
-/// The terminal that `name` stands for: an agent's in `workspace`, else the one with that id.
-pub async fn terminal_id(client: &Client, name: &str, workspace: &Workspace) -> Result<String> {
-    if !is_agent(client, name).await? {
-        return Ok(name.to_owned());
-    }
-    let workspace_id = workspace.id()?;
-    let request = FindActiveRequest { workspace_id: workspace_id.clone(), agent_id: name.into(), ..Default::default() };
-    match client.agents().find_active(request).await?.into_inner().binding {
-        Some(binding) => Ok(binding.terminal_id),
-        None => bail!("No {name} is live in the workspace {workspace_id:?}. `agenthost list --all` shows what is."),
-    }
-}
-
-pub async fn is_agent(client: &Client, name: &str) -> Result<bool> {
-    let agents = client.agents().list_agents(ListAgentsRequest {}).await?.into_inner().agents;
-    Ok(agents.iter().any(|agent| agent.agent_id == name))
+pub async fn terminal_id(client: &Client, word: &str, workspace: &Workspace) -> Result<String> {
+    Ok(client.terminal_id(word, &workspace.id_or_none()).await?)
 }
 
 pub fn current_folder() -> Result<PathBuf> {

@@ -8,13 +8,13 @@ use std::{
 
 use agenthost_client::{
     Client, StatusExt, is_final,
-    v1::{AgentState, Turn, TurnStatus, WaitForStateRequest, WatchTurnResponse, watch_turn_response::Event},
+    v1::{Turn, TurnStatus, WatchTurnResponse, watch_turn_response::Event},
 };
 use anyhow::Result;
 use tokio::time::timeout;
 
 use super::{
-    Exit, Globals, history, output, parse_span, question, render, to_proto,
+    Exit, Globals, history, output, parse_span, question, render,
     turn_events::{Printer, Style},
     turn_facts,
 };
@@ -35,10 +35,10 @@ pub struct Follow {
     keep_waiting: bool,
     /// Print the agent's text as it comes, and its tool calls on standard error. With --json, one event a line
     #[arg(long)]
-    stream: bool,
+    pub stream: bool,
     /// Print the reply exactly, control characters included
     #[arg(long, conflicts_with = "json")]
-    raw: bool,
+    pub raw: bool,
     /// Print no progress
     #[arg(short, long)]
     quiet: bool,
@@ -63,6 +63,11 @@ impl Follow {
             globals.print(&turn, |turn| turn.reply.clone())?;
         }
         Ok(conclude(&turn))
+    }
+
+    /// The turn once it has ended, needs a person or has outlasted the timeout. Only a stream prints its reply.
+    pub async fn turn(&self, client: &Client, turn_id: &str, globals: &Globals) -> Result<Turn> {
+        if self.stream { self.stream(client, turn_id, globals).await } else { self.wait(client, turn_id).await }
     }
 
     /// As [`Self::wait`], which still decides when to stop, and prints the turn's events meanwhile.
@@ -141,18 +146,19 @@ impl Follow {
                 last_shown = latest;
             }
             if is_waiting {
-                wait_for_answer(client, turn.terminal_id, slice()).await;
+                client.wait_for_answer(&turn.terminal_id, slice()).await;
             }
         }
     }
 }
 
 /// Says why a turn did not complete, and what to do next.
-fn conclude(turn: &Turn) -> Exit {
+pub fn conclude(turn: &Turn) -> Exit {
     let Turn { turn_id, terminal_id, .. } = turn;
     let pick_up = format!("`agenthost wait --turn {turn_id}` picks the turn up.");
     let (exit, advice) = match turn.status() {
         TurnStatus::Completed => return Exit::OK,
+        _ if turn.timed_out => (Exit::TIMED_OUT, String::new()),
         TurnStatus::Queued | TurnStatus::Running => {
             output::note(format!("timed out while {}\n{pick_up}", headline(turn)));
             return Exit::TIMED_OUT;
@@ -181,12 +187,4 @@ fn standing(turn: &Turn) -> String {
 fn headline(turn: &Turn) -> String {
     let status = render::words(turn.status().as_str_name());
     if turn.detail.is_empty() { status } else { format!("{status}: {}", turn.detail) }
-}
-
-/// `WaitForTurn` returns at once while a question is open, so the binding is waited on instead.
-async fn wait_for_answer(client: &Client, terminal_id: String, timeout: Duration) {
-    let states = [AgentState::Working, AgentState::Idle, AgentState::Failed].map(i32::from).to_vec();
-    let request = WaitForStateRequest { terminal_id, states, timeout: to_proto(Some(timeout)) };
-    // However this ends, the turn tells what happened.
-    let _ = client.agents().wait_for_state(request).await;
 }

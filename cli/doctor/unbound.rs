@@ -8,7 +8,6 @@ use agenthost_sys::process::{self, Process, Program, Table};
 use anyhow::Result;
 
 use super::{Finding, Level};
-use crate::list::every_binding;
 
 const MULTIPLEXERS: [(&str, &str); 3] = [("TMUX", "tmux"), ("STY", "screen"), ("ZELLIJ", "Zellij")];
 
@@ -19,7 +18,7 @@ impl Unbound {
     pub async fn find(client: &Client, setups: &Setups, socket: &Path) -> Result<Option<Self>> {
         // Read first, so that an agent that binds meanwhile is not blamed.
         let Ok(table) = Table::fresh().await else { return Ok(None) };
-        let bindings = every_binding(client).await?;
+        let bindings = client.every_binding().await?;
         let bound: HashSet<i32> = bindings.iter().map(|binding| binding.pid).collect();
         let agent_of = |process: &Process| setups.running_as(&Program::of(process));
         let mut processes: Vec<_> = table.all().filter(|it| it.foreground.is_some() && !it.zombie).collect();

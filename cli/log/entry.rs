@@ -31,7 +31,7 @@ impl Layout {
         };
         let (time, status) = (render::local_time(turn.created_at), turn_facts::status(turn));
         let workspace = if self.names_workspace { turn.workspace_id.as_str() } else { "" };
-        let parts = [&time, &turn.agent_id, origin, &status, workspace];
+        let parts = [&time, &turn.name, &turn.agent_id, origin, &status, workspace];
         let heading = parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("  ");
         inert::line(&heading) + "\n" + &self.quote('>', &turn.prompt, PROMPT_LINES)
     }
@@ -51,7 +51,11 @@ impl Layout {
             lines.push(format!("`agenthost questions {}` shows how to answer.", turn.terminal_id));
         }
         lines.push(turn_facts::failure(turn));
-        lines.extend(self.items("changed", turn.files_changed.iter().map(|path| relative(path, &turn.workspace_id))));
+        lines.extend((!turn.branch.is_empty()).then(|| format!("branch: {}", turn.branch)));
+        lines.extend(self.items(
+            "changed",
+            turn.files_changed.iter().map(|path| relative(relative(path, &turn.worktree), &turn.workspace_id)),
+        ));
         lines.extend(self.items("denied", turn.denied.iter().map(String::as_str)));
         if turn.truncated {
             lines.push("The host kept only a part of the prompt or of these lists.".to_owned());

@@ -13,15 +13,16 @@ use anyhow::Result;
 use self::entry::Layout;
 use crate::common::{
     Exit, Globals, history, output, parse_span, render,
-    target::{Workspace, is_agent},
+    target::{Workspace, terminal_id},
 };
 
 const DEFAULT_COUNT: usize = 20;
+const SEARCHED_TURNS: usize = 1000;
 
 /// Show what the agents were asked and what came of it, oldest first
 #[derive(clap::Args)]
 pub struct Args {
-    /// Only this terminal's turns, which may be closed, or those of the agents with this id
+    /// Only the turns of this name or terminal, which may be closed, or those of the agents with this id
     terminal: Option<String>,
     #[command(flatten)]
     workspace: Workspace,
@@ -83,8 +84,9 @@ impl Args {
         let agent_session_id = self.session.clone().unwrap_or_default();
         let mut filter = TurnFilter { agent_session_id, since: history::since(self.since), ..Default::default() };
         match self.terminal.clone() {
-            Some(name) if is_agent(client, &name).await? => filter.agent_id = name,
-            name => filter.terminal_id = name.unwrap_or_default(),
+            Some(word) if client.is_agent(&word).await? => filter.agent_id = word,
+            Some(word) => filter.terminal_id = self.terminal_of(client, word).await?,
+            None => {}
         }
         // An id holds in any folder.
         let has_id = !filter.terminal_id.is_empty() || !filter.agent_session_id.is_empty();
@@ -92,6 +94,22 @@ impl Args {
             filter.workspace_id = self.workspace.id()?;
         }
         Ok(filter)
+    }
+
+    /// A closed terminal is known by its name or the start of its id only in the workspace's latest turns.
+    async fn terminal_of(&self, client: &Client, word: String) -> Result<String> {
+        let found = terminal_id(client, &word, &self.workspace).await?;
+        let Some(workspace_id) = self.workspace.id().ok().filter(|_| found == word) else { return Ok(found) };
+        let mut turns = client.list_turns(TurnFilter { workspace_id, ..Default::default() });
+        let start = format!("aht-{}", word.trim_start_matches("aht-"));
+        for _ in 0..SEARCHED_TURNS {
+            let Some(turn) = turns.next().await.map_err(history::explain)? else { break };
+            if turn.name == word || turn.terminal_id == word || start.len() >= 8 && turn.terminal_id.starts_with(&start)
+            {
+                return Ok(turn.terminal_id);
+            }
+        }
+        Ok(word)
     }
 }
 

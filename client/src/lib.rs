@@ -17,13 +17,19 @@
 //! # }
 //! ```
 //!
+//! [`Client::run`] does a whole [`Job`] in an agent of its own, and leaves nothing running.
+//!
 //! For the history, [`Client::list_turns`] reads turns, [`Client::watch_turn`] follows one turn's events, and
 //! [`Client::follow_turns`] reports every new turn.
 
 mod connection;
+mod job;
+mod launch;
 mod mirror;
+mod naming;
 pub mod paths;
 mod retry;
+mod schema;
 mod status;
 mod turn_feed;
 mod turn_list;
@@ -35,9 +41,11 @@ mod watch;
 
 pub use agenthost_proto::v1;
 pub use connection::{Client, SetupError, Transport};
+pub use job::{Job, JobOutcome, RunningJob};
 pub use mirror::Mirror;
 pub use retry::{Backoff, retry};
-pub use status::StatusExt;
+pub use schema::Schema;
+pub use status::{StatusExt, refusal};
 pub use turn_feed::{TurnFeed, TurnFeedEvent};
 pub use turn_list::{TurnFilter, TurnList};
 pub use turn_text::{TextPiece, TurnText};

@@ -57,6 +57,21 @@ impl StatusExt for Status {
     }
 }
 
+/// An error of the client's own, in the form of the host's.
+pub fn refusal(code: Code, reason: &str, message: impl Into<String>) -> Status {
+    let details = tonic_types::ErrorDetails::with_error_info(reason, ERROR_DOMAIN, []);
+    <Status as tonic_types::StatusExt>::with_error_details(code, message, details)
+}
+
+pub(crate) fn invalid(message: impl Into<String>) -> Status {
+    refusal(Code::InvalidArgument, "INVALID_ARGUMENT", message)
+}
+
+pub(crate) fn host_too_old(for_what: &str) -> Status {
+    let fix = "`agenthost restart` on its machine replaces it, and ends no agent.";
+    refusal(Code::FailedPrecondition, "HOST_TOO_OLD", format!("The host is too old for {for_what}. {fix}"))
+}
+
 fn causes(status: &Status) -> impl Iterator<Item = &(dyn Error + 'static)> {
     iter::successors(status.source(), |&cause| cause.source())
 }

@@ -38,6 +38,7 @@ def test_readme_commands_work_with_no_host_running(sandbox: Sandbox) -> None:
         return output
 
     assert output_of("ask echo") == "hello\n"
+    assert output_of("run echo") == "Fix the failing test\n"
     assert "echo" in output_of("get-or-create echo")
     assert "idle" in output_of("get-or-create echo").lower()
     assert "rpc GetOrCreate" in output_of("describe")

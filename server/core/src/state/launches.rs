@@ -27,10 +27,11 @@ pub struct Wanted {
 }
 
 impl Wanted {
-    /// A name is enough to get an agent. Without one, nobody is handed another's worktree or delegate by chance.
+    /// A name or a conversation is enough to get an agent. Without one, nobody is handed another's by chance.
     fn takes(&self, brief: &Brief) -> bool {
-        let (is_named, branch) = (self.name.is_some(), brief.worktree.as_ref().map(|worktree| &worktree.branch));
-        self.name == brief.name
+        let is_named = self.name.is_some() || self.conversation.is_some();
+        let branch = brief.worktree.as_ref().map(|worktree| &worktree.branch);
+        (self.name == brief.name || is_named && self.name.is_none())
             && (self.branch.as_ref() == branch || is_named && self.branch.is_none())
             && (self.parent == brief.parent || is_named && self.parent.is_none())
     }
