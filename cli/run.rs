@@ -21,7 +21,7 @@ const MAX_SCHEMA_READ: u64 = 1 << 20;
 /// Do one task in an agent of its own, print the result, and leave nothing running
 #[derive(clap::Args)]
 #[command(
-    mut_arg("agent", |arg| arg.help("One of `agenthost agents`")),
+    mut_arg("agent", |arg| arg.index(1).help("One of `agenthost agents`")),
     mut_arg("name", |arg| arg.help("A name for the agent, for `attach` and other commands")),
     mut_arg("worktree", |arg| arg.num_args(0..=1).default_missing_value("").help(
         "Work in a git worktree of this branch [default: agenthost/REQUEST-ID]. It is kept only if it holds work")),
@@ -36,6 +36,7 @@ pub struct Args {
     #[command(flatten)]
     launch: Launch,
     /// The task. With none, or with -, it is read from standard input
+    #[arg(index = 2)]
     text: Option<String>,
     /// A JSON Schema for the reply. The agent is asked up to twice more, and the JSON is printed
     #[arg(long, value_name = "FILE")]
