@@ -4,6 +4,7 @@ mod agents;
 mod ask;
 mod attach;
 mod bg;
+mod bridge;
 mod clear;
 mod common;
 mod completions;
@@ -110,6 +111,7 @@ commands! {
     Stop => stop,
     Completions => completions,
     EchoAgent => echo_agent,
+    Bridge => bridge,
     Keeper => keeper,
 }
 

@@ -98,6 +98,9 @@ pub struct Launch {
     /// Launch with this model, as the agent spells it
     #[arg(long)]
     model: Option<String>,
+    /// Reuse or launch the agent over the Agent Client Protocol, not as a terminal program
+    #[arg(long)]
+    acp: bool,
     /// Reuse or launch an agent in a git worktree of this branch. It goes with the agent, unless it holds work
     #[arg(long, value_name = "BRANCH")]
     pub worktree: Option<String>,
@@ -181,6 +184,7 @@ impl Launch {
             origin_ui_session_id: self.owner.origin(),
             agent_id: self.agent,
             name: self.name.unwrap_or_default(),
+            acp: self.acp,
             model: self.model.unwrap_or_default(),
             worktree: self.worktree.unwrap_or_default(),
             close_after: to_proto(self.close_after),

@@ -8,7 +8,9 @@ use std::{path::PathBuf, time::Duration};
 
 use agenthost_client::{
     Client,
-    v1::{Agent, ExplainRequest, GetStatusRequest, HookSetup, ListAgentsRequest, ListTerminalsRequest, Terminal},
+    v1::{
+        AcpWay, Agent, ExplainRequest, GetStatusRequest, HookSetup, ListAgentsRequest, ListTerminalsRequest, Terminal,
+    },
 };
 use agenthost_server::Setups;
 use anyhow::{Result, ensure};
@@ -136,17 +138,21 @@ async fn check_agents(
 }
 
 fn check_agent(agent: &Agent, on_own_path: Option<PathBuf>, if_absent: Level) -> Finding {
-    let id = &agent.agent_id;
+    let (id, only_way) = (&agent.agent_id, agent.acp.as_ref().filter(|way| way.is_only_way));
     let program = match (agent.installed, on_own_path) {
         (true, _) if agent.path.is_empty() => format!("Runs `{}`.", agent.command),
         (true, _) => format!("Found at {}.", agent.path),
         (false, Some(path)) => format!("Found at {}, but only for callers that pass this PATH.", path.display()),
         (false, None) => {
-            let fix = format!("Install {}, or set `agents.{id}.command` in the config file.", agent.name);
+            let fix = match only_way {
+                Some(way) => install_for_acp(id, way),
+                None => format!("Install {}, or set `agents.{id}.command` in the config file.", agent.name),
+            };
             return if_absent.about(id, format!("Not installed. {fix}"));
         }
     };
     let (level, hooks) = match agent.hooks() {
+        _ if only_way.is_some() => (Level::Ok, "It runs over ACP.".to_owned()),
         _ if agent.hooks_missing => {
             (Level::Problem, format!("Its hooks are missing. Run `agenthost hooks install {id}`."))
         }
@@ -154,7 +160,14 @@ fn check_agent(agent: &Agent, on_own_path: Option<PathBuf>, if_absent: Level) ->
         HookSetup::PerLaunch => (Level::Ok, "It takes hooks per launch.".to_owned()),
         HookSetup::Own | HookSetup::Unspecified => (Level::Ok, "It calls `agenthost hook` by itself.".to_owned()),
     };
-    level.about(id, format!("{program} {hooks}"))
+    let missing = agent.acp.as_ref().filter(|way| !way.is_only_way && !way.installed && way.command != agent.command);
+    let acp = missing.map(|way| format!(" For `--acp`, `{}` is missing. {}", way.command, install_for_acp(id, way)));
+    level.about(id, format!("{program} {hooks}{}", acp.filter(|_| agent.installed).unwrap_or_default()))
+}
+
+fn install_for_acp(id: &str, way: &AcpWay) -> String {
+    let what = if way.package.is_empty() { "it".to_owned() } else { format!("the {}", way.package) };
+    format!("Install {what}, or set `agents.{id}.acp` in the config file.")
 }
 
 /// `ask` and `get-or-create` pass the caller's PATH, so they can launch what the host alone does not find.

@@ -12,7 +12,7 @@ use std::{
 use agenthost_client::random_id;
 use serde_json::json;
 
-use super::keys::Key;
+use crate::common::keys::Key;
 
 const MAX_SHOWN_BYTES: usize = 2000;
 
@@ -71,7 +71,7 @@ impl Conversation {
             (Key::Char(char), _) => self.draft.push(char),
             (Key::Paste(text), _) => self.draft += &text,
             (Key::Backspace, _) => drop(self.draft.pop()),
-            (Key::Clear, _) => self.draft.clear(),
+            (Key::Clear | Key::Cancel, _) => self.draft.clear(),
             (Key::Quit, _) => self.quit(),
             (Key::Escape, Activity::Working { .. } | Activity::Asking { .. }) => self.interrupt(),
             (Key::Enter, Activity::Idle | Activity::Asking { .. }) if !self.draft.is_empty() => self.submit(),

@@ -40,6 +40,8 @@ mod worktrees;
 
 #[doc(hidden)]
 pub use self::catalog::{Setting, SettingEffect};
+#[doc(hidden)]
+pub use self::drivers::bridge::messages as bridge;
 pub use self::error::{Error, ServeError};
 pub use self::hooks::{hook_program, keep_hook_program, spool_event};
 pub use self::host::CHECK_PASSED;

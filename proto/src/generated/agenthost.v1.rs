@@ -83,6 +83,9 @@ pub struct Binding {
     /// The model that its launch asked for. Empty when the agent chose.
     #[prost(string, tag = "26")]
     pub model: ::prost::alloc::string::String,
+    /// It runs over the Agent Client Protocol, and `pid` is that of its bridge.
+    #[prost(bool, tag = "27")]
+    pub acp: bool,
 }
 impl ::prost::Name for Binding {
     const NAME: &'static str = "Binding";
@@ -1044,6 +1047,10 @@ pub struct GetOrCreateRequest {
     /// with it. Unset: reuse only an agent with no parent, or the one that `name` names.
     #[prost(string, tag = "22")]
     pub parent_terminal_id: ::prost::alloc::string::String,
+    /// Reuse or launch the agent over the Agent Client Protocol, not as a terminal
+    /// program. An agent that has only that way needs no flag.
+    #[prost(bool, tag = "23")]
+    pub acp: bool,
 }
 impl ::prost::Name for GetOrCreateRequest {
     const NAME: &'static str = "GetOrCreateRequest";
@@ -1541,6 +1548,9 @@ pub struct Agent {
     /// Its hooks must be installed once, and are not. `agenthost hooks install` does it.
     #[prost(bool, tag = "12")]
     pub hooks_missing: bool,
+    /// Set if it can run over the Agent Client Protocol.
+    #[prost(message, optional, tag = "13")]
+    pub acp: ::core::option::Option<AcpWay>,
 }
 impl ::prost::Name for Agent {
     const NAME: &'static str = "Agent";
@@ -1550,6 +1560,64 @@ impl ::prost::Name for Agent {
     }
     fn type_url() -> ::prost::alloc::string::String {
         "/agenthost.v1.Agent".into()
+    }
+}
+/// How an agent runs over the Agent Client Protocol.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct AcpWay {
+    /// What the bridge runs under `/bin/sh -c`.
+    #[prost(string, tag = "1")]
+    pub command: ::prost::alloc::string::String,
+    /// The host finds that program without help from a caller's PATH.
+    #[prost(bool, tag = "2")]
+    pub installed: bool,
+    /// What to install for it, such as "npm package cline". Empty if not known.
+    #[prost(string, tag = "3")]
+    pub package: ::prost::alloc::string::String,
+    /// The agent has no way to run as a terminal program.
+    #[prost(bool, tag = "4")]
+    pub is_only_way: bool,
+}
+impl ::prost::Name for AcpWay {
+    const NAME: &'static str = "AcpWay";
+    const PACKAGE: &'static str = "agenthost.v1";
+    fn full_name() -> ::prost::alloc::string::String {
+        "agenthost.v1.AcpWay".into()
+    }
+    fn type_url() -> ::prost::alloc::string::String {
+        "/agenthost.v1.AcpWay".into()
+    }
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct BridgeRequest {
+    /// Its payload is JSON of the bridge's own.
+    #[prost(message, optional, tag = "1")]
+    pub event: ::core::option::Option<ReportEventRequest>,
+}
+impl ::prost::Name for BridgeRequest {
+    const NAME: &'static str = "BridgeRequest";
+    const PACKAGE: &'static str = "agenthost.v1";
+    fn full_name() -> ::prost::alloc::string::String {
+        "agenthost.v1.BridgeRequest".into()
+    }
+    fn type_url() -> ::prost::alloc::string::String {
+        "/agenthost.v1.BridgeRequest".into()
+    }
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct BridgeResponse {
+    /// JSON of the bridge's own.
+    #[prost(string, tag = "1")]
+    pub order: ::prost::alloc::string::String,
+}
+impl ::prost::Name for BridgeResponse {
+    const NAME: &'static str = "BridgeResponse";
+    const PACKAGE: &'static str = "agenthost.v1";
+    fn full_name() -> ::prost::alloc::string::String {
+        "agenthost.v1.BridgeResponse".into()
+    }
+    fn type_url() -> ::prost::alloc::string::String {
+        "/agenthost.v1.BridgeResponse".into()
     }
 }
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -1899,6 +1967,9 @@ pub struct Turn {
     /// It ended because the launch's `close_after` passed.
     #[prost(bool, tag = "25")]
     pub timed_out: bool,
+    /// Its agent ran over the Agent Client Protocol.
+    #[prost(bool, tag = "27")]
+    pub acp: bool,
 }
 impl ::prost::Name for Turn {
     const NAME: &'static str = "Turn";
@@ -2826,6 +2897,32 @@ pub mod agent_service_client {
                 .insert(GrpcMethod::new("agenthost.v1.AgentService", "AwaitAnswer"));
             self.inner.streaming(req, path, codec).await
         }
+        /// Joins the host to the bridge that it started for an agent over ACP. It is
+        /// refused to every other caller.
+        pub async fn bridge(
+            &mut self,
+            request: impl tonic::IntoStreamingRequest<Message = super::BridgeRequest>,
+        ) -> std::result::Result<
+            tonic::Response<tonic::codec::Streaming<super::BridgeResponse>>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/agenthost.v1.AgentService/Bridge",
+            );
+            let mut req = request.into_streaming_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("agenthost.v1.AgentService", "Bridge"));
+            self.inner.streaming(req, path, codec).await
+        }
         /// Lists the agents in the catalog.
         pub async fn list_agents(
             &mut self,
@@ -3399,6 +3496,18 @@ pub mod agent_service_server {
             tonic::Response<Self::AwaitAnswerStream>,
             tonic::Status,
         >;
+        /// Server streaming response type for the Bridge method.
+        type BridgeStream: tonic::codegen::tokio_stream::Stream<
+                Item = std::result::Result<super::BridgeResponse, tonic::Status>,
+            >
+            + std::marker::Send
+            + 'static;
+        /// Joins the host to the bridge that it started for an agent over ACP. It is
+        /// refused to every other caller.
+        async fn bridge(
+            &self,
+            request: tonic::Request<tonic::Streaming<super::BridgeRequest>>,
+        ) -> std::result::Result<tonic::Response<Self::BridgeStream>, tonic::Status>;
         /// Lists the agents in the catalog.
         async fn list_agents(
             &self,
@@ -3937,6 +4046,54 @@ pub mod agent_service_server {
                     let inner = self.inner.clone();
                     let fut = async move {
                         let method = AwaitAnswerSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.streaming(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/agenthost.v1.AgentService/Bridge" => {
+                    #[allow(non_camel_case_types)]
+                    struct BridgeSvc<T: AgentService>(pub Arc<T>);
+                    impl<
+                        T: AgentService,
+                    > tonic::server::StreamingService<super::BridgeRequest>
+                    for BridgeSvc<T> {
+                        type Response = super::BridgeResponse;
+                        type ResponseStream = T::BridgeStream;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::ResponseStream>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<
+                                tonic::Streaming<super::BridgeRequest>,
+                            >,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as AgentService>::bridge(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = BridgeSvc(inner);
                         let codec = tonic_prost::ProstCodec::default();
                         let mut grpc = tonic::server::Grpc::new(codec)
                             .apply_compression_config(

@@ -58,11 +58,14 @@ pub struct Brief {
     pub close_after: Option<Duration>,
     /// The terminal closes with this one.
     pub parent: Option<TerminalId>,
+    /// The terminal runs a bridge, to an agent that speaks the Agent Client Protocol.
+    pub acp: bool,
 }
 
 impl Brief {
     pub fn of(brief: Option<&Arc<Self>>) -> &Self {
-        static PLAIN: Brief = Brief { name: None, model: None, worktree: None, close_after: None, parent: None };
+        static PLAIN: Brief =
+            Brief { name: None, model: None, worktree: None, close_after: None, parent: None, acp: false };
         brief.map_or(&PLAIN, |brief| brief)
     }
 

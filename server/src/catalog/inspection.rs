@@ -33,7 +33,8 @@ impl Agent {
 impl Catalog {
     /// The agent that a process is, unless it holds no conversation.
     pub fn agent_running_as(&self, program: &Program) -> Option<&Agent> {
-        let agent = self.agents().find(|agent| agent.spec.process.iter().any(|name| name.matches(program)))?;
+        let agent =
+            self.agents().find(|agent| !agent.is_acp && agent.spec.process.iter().any(|name| name.matches(program)))?;
         // An interpreter's words come first.
         let is_plain = program.words.iter().skip(1).take(2).any(|word| agent.plain_words().any(|plain| plain == word));
         let is_daemon = agent.spec.daemons.iter().any(|daemon| daemon.matches(program));

@@ -1,5 +1,6 @@
 //! The agents that the host knows, from their data files with the config file on top.
 
+mod acp;
 mod answers;
 mod dialogs;
 mod history;
@@ -10,6 +11,7 @@ mod locate;
 mod pattern;
 mod payload;
 mod questions;
+mod quirks;
 mod readers;
 mod settings;
 mod shims;
@@ -30,9 +32,11 @@ use agenthost_core::{AgentId, DefinitionId, Error, Policy, Reason, Result, quote
 use agenthost_sys::process::{ProgramPattern, is_launcher};
 use serde::Deserialize;
 
+pub use self::acp::NEEDS_LOGIN;
 pub use self::dialogs::{Dialog, Page, Shown};
 pub use self::history::FailureKind;
 pub use self::payload::{Meaningless, RawEvent, parse_payload, stable_hash};
+pub use self::quirks::{Quirks, UsageMeaning};
 pub use self::settings::{Setting, SettingEffect};
 pub use self::shims::OwnTerminals;
 pub use self::spec::*;
@@ -52,6 +56,10 @@ pub struct Agent {
     pub id: AgentId,
     pub built_in: bool,
     pub spec: AgentSpec,
+    /// Its command speaks ACP.
+    pub is_acp: bool,
+    /// Its second way to run.
+    pub over_acp: Option<Arc<Agent>>,
 }
 
 /// A `[definitions."custom:…"]` table of the config file.
@@ -197,10 +205,15 @@ impl Agent {
 
     fn plain(id: AgentId, built_in: bool, table: toml::Table) -> Result<Self, String> {
         let spec: AgentSpec = table.try_into().map_err(|error| format!("[agents.{id}]: {error}"))?;
-        if !is_runnable(&spec.command) {
-            return Err(format!("[agents.{id}] needs a `command`, such as command = \"{id}\"."));
+        let mut agent = Self { id, built_in, spec, is_acp: false, over_acp: None };
+        match agent.derive_acp()? {
+            Some(only_way) if agent.spec.command.is_empty() => return Ok(only_way),
+            second_way => agent.over_acp = second_way.map(Arc::new),
         }
-        let mut agent = Self { id, built_in, spec };
+        if !is_runnable(&agent.spec.command) {
+            let id = &agent.id;
+            return Err(format!("[agents.{id}] needs a `command`, such as command = \"{id}\", or an `acp`."));
+        }
         if agent.spec.process.is_empty() {
             let program = agent.program().filter(|program| !is_launcher(program));
             agent.spec.process.extend(program.map(|program| ProgramPattern::named(&program)));

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use agenthost_core::{Status, View};
 use regex::Regex;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 /// A regular expression. It is compiled on first use, since a host needs few of the catalog's.
@@ -20,6 +20,12 @@ impl TryFrom<String> for Pattern {
     fn try_from(text: String) -> Result<Self, String> {
         regex_syntax::parse(&text).map_err(|error| error.to_string())?;
         Ok(Self(Arc::new((text, OnceLock::new()))))
+    }
+}
+
+impl Serialize for Pattern {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.0.0)
     }
 }
 
@@ -70,6 +76,10 @@ pub struct Look {
 }
 
 impl Look {
+    pub(super) fn ending_in(words: &str) -> Result<Self, String> {
+        Ok(Self { words: Some(format!("{}$", regex::escape(words)).try_into()?), ..Self::default() })
+    }
+
     pub fn holds(&self, view: &View) -> bool {
         self.holds_with(view, true)
     }
@@ -139,7 +149,7 @@ pub fn is_border(sign: char) -> bool {
 }
 
 /// JSON pointers, each with a pattern for its value. A value that is no string is matched as compact JSON.
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Fields(BTreeMap<String, Pattern>);
 

@@ -24,6 +24,11 @@ pub const TEXT_STEP: &str = "{text}";
 pub struct AgentSpec {
     pub name: String,
     pub command: String,
+    /// A command that speaks the Agent Client Protocol.
+    pub acp: Option<String>,
+    /// What to install for that, such as "npm package cline".
+    pub acp_package: Option<String>,
+    pub quirks: super::Quirks,
     /// Appended to the command to resume the conversation whose id is `$1`.
     pub resume: Option<String>,
     /// Appended to the command to choose the model `{model}`.

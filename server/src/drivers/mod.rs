@@ -1,18 +1,22 @@
 //! How a prompt, an answer and an interrupt reach an agent, and how its readiness is told.
 //!
-//! The host decides what should happen, and gives each hosted terminal a [`Driver`] that knows how. The only one so
-//! far [types](typing) into the terminal as a person would, unless the agent has a [`plugin`] that can be told.
+//! The host decides what should happen, and gives each hosted terminal a [`Driver`] that knows how. One
+//! [types](typing) into the terminal as a person would, unless the agent has a [`plugin`] that can be told. The other
+//! sends messages to a [`bridge`].
 
+pub mod bridge;
 mod plugin;
 pub mod transcript;
 mod typing;
 
 use std::path::Path;
+use std::sync::Arc;
 
 use agenthost_core::{AgentEffect, Decision, Exit, LaneView, LaunchSpec, Obstacle, Result, State};
 
 use futures_util::future::BoxFuture;
 
+pub use self::bridge::BridgeDriver;
 pub use self::typing::TypingDriver;
 use crate::catalog::BlockerKind;
 
@@ -36,6 +40,10 @@ pub trait Driver: Send + Sync {
     async fn interrupt(&self) -> Result<()>;
     /// Why a prompt could not be delivered now. Unless `thorough`, only what is known without a look counts.
     fn obstacle(&self, thorough: bool) -> Option<Obstacle>;
+    /// Where a bridge's call goes, if it takes one.
+    fn link(&self) -> Option<Arc<bridge::Link>> {
+        None
+    }
 
     // The rest is called under the host's lock, and must not wait.
 

@@ -119,7 +119,7 @@ impl History {
         if let (TurnEvent::Began { .. }, Some(binding)) = (&happening.what, &happening.binding) {
             let before = memory.latest.insert(binding.terminal.clone(), slot.clone());
             before.filter(|before| before.id != slot.id).inspect(|before| before.send(Message::Followed(happening.at)));
-            let reads_screen = self.catalog.spec(Some(&binding.agent)).history.reads_screen();
+            let reads_screen = !binding.brief().acp && self.catalog.spec(Some(&binding.agent)).history.reads_screen();
             reads_screen
                 .then(|| screen(&binding.terminal))
                 .flatten()

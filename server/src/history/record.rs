@@ -115,7 +115,8 @@ impl Record {
             fill(&mut turn.terminal_id, binding.terminal.as_str());
             fill(&mut turn.workspace_id, binding.workspace.as_str());
             fill(&mut turn.agent_id, binding.agent.as_str());
-            let Brief { name, worktree, .. } = binding.brief();
+            let Brief { name, worktree, acp, .. } = binding.brief();
+            turn.acp = *acp;
             fill(&mut turn.name, name.as_ref().map_or("", AgentName::as_str));
             if let Some(worktree) = worktree {
                 fill(&mut turn.branch, &worktree.branch);

@@ -163,7 +163,9 @@ impl Recorder {
 
     fn choose_transcript(&mut self) {
         let (record, History { catalog, environment, .. }) = (self.slot.record.borrow(), &*self.history);
-        self.agent = self.agent.take().or_else(|| AgentId::new(&record.turn.agent_id).ok());
+        // Over ACP the bridge tells everything, and the agent's own readers would tell it again.
+        self.agent =
+            self.agent.take().or_else(|| AgentId::new(&record.turn.agent_id).ok()).filter(|_| !record.turn.acp);
         let agent = self.agent.as_ref().and_then(|agent| catalog.agent(agent).ok());
         let agent = agent.filter(|agent| agent.spec.history.reads_transcript() && !self.has_given_up);
         let Some((agent, since)) = agent.zip(time_of(record.turn.started_at)) else { return };

@@ -152,7 +152,9 @@ impl Host {
         // With the checkpoint lost, a launched agent that still runs is known by its label alone.
         let table = if adoption.unrecorded.is_empty() { None } else { Table::fresh().await.ok() };
         for ((id, identity, root), table) in adoption.unrecorded.iter().cloned().zip(table.iter().cycle()) {
-            let process = liveness::find_agent(table, root, &self.catalog.spec(Some(&identity.agent)).process);
+            let acp = self.read(|state| state.terminal(&id).is_ok_and(|(spec, _)| spec.brief().acp));
+            let spec = self.catalog.way(&identity.agent, acp).map_or(self.catalog.spec(None), |agent| &agent.spec);
+            let process = liveness::find_agent(table, root, &spec.process);
             self.change(|state| state.apply(&id, Evidence::Ready { identity, process }));
         }
         let processes = self.read(|state| adoption.processes(state));

@@ -26,7 +26,7 @@ impl Host {
         });
         let journal = journal.ok_or_else(|| Error::no_terminal(id))?;
         let mut hints = Vec::new();
-        if !journal.heard_hook {
+        if !journal.heard_hook && !starting.as_ref().is_some_and(|spec| spec.brief().acp) {
             let launched = starting.as_ref().and_then(|spec| Some(&spec.launch.as_ref()?.identity.agent));
             let agent = binding.as_ref().map(|binding| &binding.agent).or(launched);
             let (agent, host) = (agent.and_then(|agent| self.catalog.agent(agent).ok()).cloned(), self.shared());
@@ -67,18 +67,25 @@ fn silent_hooks_hint(agent: Option<&Agent>, is_installed: bool) -> String {
 pub fn launch_error(why: LaunchFailure, agent: &Agent, launch: &LaunchSpec, view: &View, heard_hook: bool) -> Error {
     use {LaunchFailure::*, Reason::*};
     let id = &agent.id;
-    let by_hand = "Start it once in `agenthost shell` and answer it there.";
+    let by_hand = match agent.is_acp {
+        true => "Log in with its own command line, or give it a key, and try again.",
+        false => "Start it once in `agenthost shell` and answer it there.",
+    };
     let fail = |reason: Reason, message: String| reason.because(format!("{}{}", message.trim_end(), last_lines(view)));
     match why {
         Aborted => Error::launch_aborted(),
         Timeout => {
             let timeout = humantime::format_duration(launch.timeout);
-            let hint = if heard_hook { String::new() } else { silent_hooks_hint(Some(agent), launch.hooks_installed) };
+            let hint = if heard_hook || agent.is_acp {
+                String::new()
+            } else {
+                silent_hooks_hint(Some(agent), launch.hooks_installed)
+            };
             let fix = format!("Raise `timeout`, or run `agenthost doctor {id}`. {hint}");
             fail(LaunchTimeout, format!("{id} was not ready after {timeout}, so its terminal was closed. {fix}"))
         }
         Exited(Exit { code: COMMAND_NOT_FOUND, .. }) => {
-            let fix = format!("Install it, put it on PATH, or set `command` under [agents.{id}].");
+            let fix = agent.install_advice();
             fail(AgentNotInstalled, format!("{id} is not installed: its command was not found (exit code 127). {fix}"))
         }
         Exited(exit) => {

@@ -110,7 +110,7 @@ impl Host {
             let failure = blocker.map_or(failure, |blocker| LaunchFailure::Blocked(blocker.kind));
             launch_error(failure, agent, launch, &view, true)
         };
-        let why = self.catalog.agent(&launch.identity.agent).map_or_else(|unknown| unknown, explain);
+        let why = self.catalog.launched(launch).map_or_else(|unknown| unknown, explain);
         tracing::info!(terminal = %hosted.spec.id, reason = why.reason.name(), "an agent could not wake");
         self.change(|state| state.fail_to_wake(&hosted.spec.id, &why.message));
     }
@@ -249,7 +249,9 @@ impl Sleeper<'_> {
             let leftover = self.host.read(|state| state.lane(self.id())?.leftover);
             let spec = self.host.catalog.spec(Some(&self.launch.identity.agent));
             let input = &spec.of_release(terminal.latest_activity().marks.release).input;
-            leftover == Some(Leftover::Theirs) && input.box_is_empty(&terminal.view()) == Some(false)
+            driver.link().is_none()
+                && leftover == Some(Leftover::Theirs)
+                && input.box_is_empty(&terminal.view()) == Some(false)
         };
         let why = if terminal.is_viewed() {
             "somebody views its terminal"
@@ -291,7 +293,7 @@ impl Sleeper<'_> {
     /// Returns when the agent is ready, or its terminal is closed.
     async fn wake(&self, conversation: &ConversationId) {
         // A long conversation can take longer to load than the caller gave the first start.
-        let usual = self.host.catalog.agent(&self.launch.identity.agent).map(|agent| agent.launch_timeout());
+        let usual = self.host.catalog.launched(self.launch).map(|agent| agent.launch_timeout());
         let launch = LaunchSpec { timeout: self.launch.timeout.max(usual.unwrap_or_default()), ..self.launch.clone() };
         loop {
             if self.is_root_stopped() && !self.continue_root(conversation).await {

@@ -15,12 +15,14 @@ use super::life::Plan;
 use crate::catalog::Agent;
 use crate::children::all_gone;
 use crate::drivers::StateAccess;
+use crate::drivers::bridge::messages as bridge;
 use crate::environment::{Environment, Folder, LAUNCH_TOKEN_VAR, Variables};
 use crate::secrets::{random, random_hex, token_hash};
 use crate::terminal::Job;
 use crate::{folders, worktrees};
 
 const MAX_MODEL_BYTES: usize = 256;
+const BRIDGE: &str = "exec \"$AGENTHOST_BIN\" bridge";
 
 #[derive(Debug)]
 pub struct LaunchRequest {
@@ -44,7 +46,10 @@ impl LaunchRequest {
     /// Faults that are faults whether or not there is anything to reuse.
     pub(super) async fn check(&self, host: &Host) -> Result<()> {
         let Wanted { agent, definition, conversation, .. } = &self.wanted;
-        self.model_argument(host.catalog.agent(agent)?)?;
+        self.model_argument(host.catalog.way(agent, self.wanted.acp)?)?;
+        if self.keep_shell && self.wanted.acp {
+            return Err(Error::invalid("`keep_shell` cannot go with an agent that runs over ACP. Leave it out."));
+        }
         self.check_name(host)?;
         self.wanted.parent.iter().try_for_each(|parent| host.read(|state| state.terminal(parent).map(drop)))?;
         self.wanted.owner.iter().try_for_each(|owner| host.read(|state| state.ui_session(owner).map(drop)))?;
@@ -83,6 +88,9 @@ impl LaunchRequest {
         if model.len() > MAX_MODEL_BYTES || model.starts_with('-') || model.contains(char::is_control) {
             return Err(Error::invalid(format!("`model` is {}. Use a name that {id} knows.", quoted(model))));
         }
+        if agent.is_acp {
+            return Ok(String::new());
+        }
         let fix = format!("Leave out `model`, or set model = \"--model {{model}}\" under [agents.{id}].");
         let argument =
             agent.spec.model.as_ref().ok_or_else(|| Error::invalid(format!("{id} takes no model. {fix}")))?;
@@ -98,6 +106,7 @@ impl LaunchRequest {
             ("policy", self.policy.as_ref().is_some_and(|wanted| Some(wanted.text()) != policy)),
             ("hibernate_after", self.hibernate_after.is_some_and(|wanted| wanted != hibernate_after)),
             ("model", self.model.is_some() && self.model != spec.brief().model),
+            ("acp", self.wanted.acp && !spec.brief().acp),
             ("close_after", self.close_after.is_some() && self.close_after != spec.brief().close_after),
         ];
         fields.into_iter().filter(|(_, is_ignored)| *is_ignored).map(|(name, _)| name).collect()
@@ -145,11 +154,32 @@ impl LaunchRequest {
         })
     }
 
+    /// The command lines that begin a conversation, and that resume the one named `$1`.
+    fn lines(&self, agent: &Agent, command: &str) -> Result<(String, Option<String>)> {
+        let model = self.model_argument(agent)?;
+        let fresh = if model.is_empty() { command.into() } else { format!("{}{model}", command.trim_end()) };
+        let resuming = if uses_first_argument(command) {
+            Some(fresh.clone())
+        } else {
+            agent.spec.resume.as_ref().map(|resume| format!("{} {resume}", fresh.trim_end()))
+        };
+        Ok((fresh, resuming))
+    }
+
+    /// The same for a bridge, which finds what to run in its environment.
+    fn bridge_lines(&self, agent: &Agent, command: &str, env: &mut Environment) -> Result<(String, Option<String>)> {
+        let (name, quirks) = (agent.spec.name.clone(), agent.spec.quirks.clone());
+        let (agent, command, model) = (agent.id.to_string(), command.into(), self.model.clone());
+        let plan = serde_json::to_string(&bridge::Plan { agent, name, command, model, quirks });
+        env.set(bridge::PLAN_VAR, plan.map_err(|error| Error::invalid(format!("`quirks` cannot be used: {error}.")))?);
+        Ok((BRIDGE.into(), Some(format!("{BRIDGE} --resume=\"$1\""))))
+    }
+
     /// Looks for the agent's program and its hooks.
     fn plan_in(&self, host: &Host, folder: Folder, mut env: Environment, worktree: Option<Worktree>) -> Result<Plan> {
-        let Wanted { workspace, agent: id, definition, reuse_key, conversation, owner, name, parent, .. } =
+        let Wanted { workspace, agent: id, definition, reuse_key, conversation, owner, name, parent, acp, .. } =
             self.wanted.clone();
-        let agent = host.catalog.agent(&id)?.clone();
+        let agent = host.catalog.way(&id, acp)?.clone();
         let definition = definition.unwrap_or_else(|| (&id).into());
         let entry = host.catalog.definition(&id, &definition)?;
         agent.make_reachable(&mut env);
@@ -162,13 +192,8 @@ impl LaunchRequest {
             )));
         }
         let command = custom.unwrap_or(&agent.spec.command).clone();
-        let model = self.model_argument(&agent)?;
-        let fresh_line = if model.is_empty() { command.clone() } else { format!("{}{model}", command.trim_end()) };
-        let resume_line = if uses_first_argument(&command) {
-            Some(fresh_line.clone())
-        } else {
-            agent.spec.resume.as_ref().map(|resume| format!("{} {resume}", fresh_line.trim_end()))
-        };
+        let (fresh_line, resume_line) =
+            if acp { self.bridge_lines(&agent, &command, &mut env)? } else { self.lines(&agent, &command)? };
         let hibernate_after = self.hibernate_after.or(host.hibernate_after);
         let hibernate_after =
             hibernate_after.filter(|span| !span.is_zero() && !self.keep_shell && resume_line.is_some());
@@ -192,7 +217,7 @@ impl LaunchRequest {
             in_default_home: folder.is_default_home(),
             hooks_installed: agent.hooks_installed(&env),
             policy: self.policy.clone().or_else(|| entry?.policy.clone()),
-            brief: Brief { name, model: self.model.clone(), worktree, close_after: self.close_after, parent }
+            brief: Brief { name, model: self.model.clone(), worktree, close_after: self.close_after, parent, acp }
                 .unless_plain(),
         };
         let (id, cwd) = (TerminalId::from_random(random()), folder.path.to_string_lossy().into());

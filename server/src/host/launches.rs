@@ -23,7 +23,8 @@ pub struct Provided {
 }
 
 impl Host {
-    pub async fn get_or_create(&self, request: LaunchRequest) -> Result<Provided> {
+    pub async fn get_or_create(&self, mut request: LaunchRequest) -> Result<Provided> {
+        request.wanted.acp = self.catalog.way(&request.wanted.agent, request.wanted.acp)?.is_acp;
         request.check(self).await?;
         let request = Arc::new(request);
         let (binding, created) = self.find_or_launch(&request).await?;
@@ -97,7 +98,7 @@ impl Host {
         if opened.is_err() {
             hosted.lifeline.gone.wait().await;
         }
-        let (agent, opened) = (self.catalog.agent(&launch.identity.agent)?, opened?);
+        let (agent, opened) = (self.catalog.launched(launch)?, opened?);
         vital::crash_point("task");
         let failure = tokio::select! {
             biased;

@@ -12,7 +12,7 @@ use tokio::sync::SetOnce;
 
 use super::{Handles, Host};
 use crate::children::{Lifeline, spawn_failure};
-use crate::drivers::{Driver, StateAccess, TypingDriver};
+use crate::drivers::{BridgeDriver, Driver, StateAccess, TypingDriver};
 use crate::environment::{Environment, ORIGIN_VAR};
 use crate::keeper::{HeldChild, Spawn};
 use crate::store::write_label;
@@ -92,8 +92,10 @@ impl Host {
         self.introduce(&mut env, &cwd, Some(&spec.workspace));
         env.set_some(ORIGIN_VAR, origin.as_ref().or(spec.owner.as_ref()));
         env.set("AGENTHOST_TERMINAL_ID", spec.id.as_str());
-        env.put_shims_first(&self.shims);
-        if let Some(agent) = spec.launch.as_ref().and_then(|launch| self.catalog.agent(&launch.identity.agent).ok()) {
+        if !spec.brief().acp {
+            env.put_shims_first(&self.shims);
+        }
+        if let Some(agent) = spec.launch.as_ref().and_then(|launch| self.catalog.launched(launch).ok()) {
             agent.fit_variables(&mut env);
         }
         let (words, label) = (self.shell.command_line(&job, &env), write_label(&Label::Terminal(spec.clone())));
@@ -130,8 +132,12 @@ impl Host {
 
     pub(super) fn set_opened(&self, hosted: &Hosted, terminal: Result<(Arc<Terminal>, ProcessId)>) {
         let opened = terminal.map(|(terminal, root)| {
-            let driver = TypingDriver::new(self.shared(), self.catalog.clone(), hosted.spec.clone(), terminal.clone());
-            Opened { root, terminal, driver: Arc::new(driver) }
+            let (host, spec) = (self.shared(), hosted.spec.clone());
+            let driver: Arc<dyn Driver> = match spec.brief().acp {
+                true => Arc::new(BridgeDriver::new(host, spec, terminal.clone())),
+                false => Arc::new(TypingDriver::new(host, self.catalog.clone(), spec, terminal.clone())),
+            };
+            Opened { root, terminal, driver }
         });
         hosted.opened.set(opened).ok();
     }

@@ -2,6 +2,7 @@
 
 mod adoption;
 mod attention;
+mod bridges;
 mod cuts;
 mod effects;
 mod explain;

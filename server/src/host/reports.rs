@@ -12,8 +12,9 @@ use agenthost_sys::{process, vital};
 
 use super::Host;
 use super::life::Opened;
-use crate::catalog::Meaningless;
-use crate::drivers::{StateAccess, transcript};
+use crate::catalog::{Meaningless, RawEvent};
+use crate::drivers::bridge::messages::EVENT_NAME;
+use crate::drivers::{StateAccess, bridge, transcript};
 use crate::hooks::{Caller, Judgement, Listener, Loss, Report, hook_program, spool};
 use crate::metrics::METRICS;
 use crate::time::within;
@@ -139,7 +140,12 @@ impl Host {
             Meaningless { name: event.name.clone().unwrap_or("an event".into()), because: error.message }
         })?;
         let agent = named.or_else(|| self.catalog.agent(&bound?.agent).ok());
-        let mut hook = self.catalog.interpret(agent.map(|agent| &**agent), event)?;
+        // The terminal may be gone by the time that its bridge's last words come from the spool.
+        let is_of_bridge = event.name.as_deref() == Some(EVENT_NAME);
+        let mut hook = match self.read(|state| state.terminal(id).map_or(is_of_bridge, |(spec, _)| spec.brief().acp)) {
+            true => hear_bridge(event)?,
+            false => self.catalog.interpret(agent.map(|agent| &**agent), event)?,
+        };
         hook.agent = named.map(|agent| agent.id.clone());
         hook.definition = report.definition.take();
         hook.launch_token = report.launch_token.take();
@@ -151,6 +157,9 @@ impl Host {
         // A daemon can outlive the terminal whose environment it has.
         let is_stray = root.is_none() && id.is_host_made() && report.claim.hook.is_some();
         hook.sender = if is_stray { Sender::Outside } else { report.claim.trace(root, spec) };
+        if is_of_bridge {
+            return Ok(hook);
+        }
         hook.is_unasked = hook.signal == Signal::Submitted
             && opened.is_some_and(|opened| opened.terminal.typed().last_answer_at.is_none());
         // Another hook may yet send it back to work.
@@ -167,6 +176,14 @@ impl Host {
         }
         Ok(hook)
     }
+}
+
+/// An agent over ACP may run installed hooks too, and those would tell everything twice.
+fn hear_bridge(RawEvent { name, conversation, payload, .. }: RawEvent) -> Result<Hook, Meaningless> {
+    let event = serde_json::from_value(payload).ok().filter(|_| name.as_deref() == Some(EVENT_NAME));
+    let because = "the terminal's agent runs over ACP, so only its bridge is heard".into();
+    let hook = event.and_then(bridge::hook).ok_or(Meaningless { name: name.unwrap_or("a hook".into()), because })?;
+    Ok(Hook { conversation, ..hook })
 }
 
 fn log_dropped(terminal: Option<&TerminalId>, what: &str, why: &str) {

@@ -67,6 +67,7 @@ impl Api {
     fn describe(&self, agent: &Agent) -> pb::Agent {
         let env = &self.host.environment;
         let hooks = match (agent.has_shim(), agent.can_install()) {
+            _ if agent.is_acp => pb::HookSetup::Unspecified,
             (true, _) => pb::HookSetup::PerLaunch,
             (false, true) => pb::HookSetup::Install,
             (false, false) => pb::HookSetup::Own,
@@ -84,6 +85,12 @@ impl Api {
             reports: agent.spec.reports.clone(),
             hooks: hooks.into(),
             hooks_missing: agent.lacks_hooks(env),
+            acp: self.host.catalog.way(&agent.id, true).ok().map(|way| pb::AcpWay {
+                command: way.spec.command.clone(),
+                installed: way.is_installed(env),
+                package: way.spec.acp_package.clone().unwrap_or_default(),
+                is_only_way: agent.is_acp,
+            }),
         }
     }
 }
@@ -93,6 +100,7 @@ impl AgentService for Api {
     type WatchWorkspaceStream = Streamed<pb::WatchWorkspaceResponse>;
     type WatchTurnStream = Streamed<pb::WatchTurnResponse>;
     type AwaitAnswerStream = Streamed<pb::AwaitAnswerResponse>;
+    type BridgeStream = Streamed<pb::BridgeResponse>;
     type WatchAllWorkspacesStream = Streamed<pb::WatchAllWorkspacesResponse>;
 
     async fn list_by_workspace(&self, call: Request<pb::ListByWorkspaceRequest>) -> Reply<pb::ListByWorkspaceResponse> {
@@ -127,6 +135,7 @@ impl AgentService for Api {
                 name: optional_id(request.name)?,
                 branch: convert::command("worktree", request.worktree)?,
                 parent: optional_id_in("parent_terminal_id", request.parent_terminal_id)?,
+                acp: request.acp,
             },
             origin: optional_id_in("origin_ui_session_id", request.origin_ui_session_id)?,
             command: convert::command("initial_command", request.initial_command)?,
@@ -195,6 +204,16 @@ impl AgentService for Api {
             (self.host.clone(), Line { to_hook, receipts: from_hook.take_while(is_receipt).map(drop).boxed() });
         vital::spawn(async move { host.hold_hook(event, caller, line).await });
         self.stream(tokio_stream::wrappers::ReceiverStream::new(messages).map(questions::to_hook))
+    }
+
+    async fn bridge(&self, call: Request<Streaming<pb::BridgeRequest>>) -> Reply<Self::BridgeStream> {
+        let caller = caller(&call);
+        let events = call.into_inner().scan((), |(), message| std::future::ready(message.ok().and_then(|it| it.event)));
+        let mut events = events.boxed();
+        let hello = events.next().await.ok_or_else(|| invalid("The first message must have an `event`."))?;
+        let orders = self.host.admit_bridge(hello, caller, events).await.map_err(status)?;
+        let respond = |order| pb::BridgeResponse { order: serde_json::to_string(&order).unwrap_or_default() };
+        self.stream(tokio_stream::wrappers::ReceiverStream::new(orders).map(respond))
     }
 
     async fn list_agents(&self, _: Request<pb::ListAgentsRequest>) -> Reply<pb::ListAgentsResponse> {

@@ -107,7 +107,7 @@ pub fn page_size(asked: i32) -> Result<usize> {
 }
 
 pub fn binding(binding: &Arc<Binding>) -> pb::Binding {
-    let Brief { name, model, worktree, parent, .. } = binding.brief();
+    let Brief { name, model, worktree, parent, acp, .. } = binding.brief();
     pb::Binding {
         terminal_id: binding.terminal.to_string(),
         workspace_id: binding.workspace.to_string(),
@@ -135,5 +135,6 @@ pub fn binding(binding: &Arc<Binding>) -> pb::Binding {
         branch: text_of(&worktree.as_ref().map(|worktree| &worktree.branch)),
         worktree: text_of(&worktree.as_ref().map(|worktree| &worktree.path)),
         model: text_of(model),
+        acp: *acp,
     }
 }

@@ -124,7 +124,7 @@ pub struct Hook {
     pub turn: Option<String>,
     /// Tells one tool call from its siblings.
     pub tool: Option<u64>,
-    /// Why the turn failed.
+    /// Why the turn failed, or why the agent ended.
     pub detail: Option<String>,
     pub asked: Option<Asked>,
     /// The call that it announces, for an agent that may ask about it without a hook.
@@ -140,6 +140,8 @@ pub struct Hook {
     pub leaves_work: Option<bool>,
     /// It confirms a prompt that nobody typed or sent.
     pub is_unasked: bool,
+    /// Its agent knows that a person gave this prompt, and that it will not take one that is on its way.
+    pub is_typed: bool,
     /// It is a stop, and its agent does not look at rest yet.
     pub is_proposal: bool,
     /// Its prompt or its reply is not whole.

@@ -24,7 +24,7 @@ impl Bindings {
         };
         let conversation = hook.conversation.as_ref().filter(|_| through_daemon)?;
         let is_its_agent = |agent: &_| hook.agent.as_ref().is_none_or(|heard| heard == agent);
-        let owners = || self.map.in_conversation(conversation).filter(|binding| is_its_agent(&binding.agent));
+        let owners = || self.map.in_conversation(conversation).filter(|it| is_its_agent(&it.agent) && !it.brief().acp);
         if owners().any(|binding| binding.terminal == *named) {
             return None;
         }

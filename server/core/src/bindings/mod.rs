@@ -207,6 +207,12 @@ impl Bindings {
         })
     }
 
+    /// The monotonic time of the terminal's latest event that counted.
+    pub fn heard_until(&self, terminal: &TerminalId) -> u64 {
+        let Some(TrackedTerminal { timeline, .. }) = self.terminals.get(terminal) else { return 0 };
+        timeline.recent.iter().map(|past| past.at).fold(timeline.forgotten, u64::max)
+    }
+
     pub fn journal(&self, terminal: &TerminalId) -> Option<&Journal> {
         self.terminals.get(terminal).map(|tracked| &tracked.journal).or_else(|| Some(&self.closed.peek(terminal)?.0))
     }

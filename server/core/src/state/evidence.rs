@@ -59,7 +59,16 @@ impl State {
         };
         let mut remarks =
             if let Evidence::Hook(hook) = &mut evidence { std::mem::take(&mut hook.remarks) } else { Vec::new() };
+        let last_words = match &evidence {
+            Evidence::Hook(hook) if hook.signal == Signal::Detached => hook.detail.clone(),
+            _ => None,
+        };
         let outcome = self.bindings.apply(id, evidence, at);
+        if let Some(terminal) =
+            last_words.as_ref().and(outcome.verdict.as_ref().ok()).and_then(|_| self.terminals.change(id))
+        {
+            terminal.lane.last_words = last_words;
+        }
         // What an event tells is of the turn that it ends, or else of the one that it begins.
         let has_remarks = outcome.verdict.is_ok() && !remarks.is_empty() && !self.record_remarks(id, &mut remarks, at);
         let after = self.bindings.map().get(id).map(phase);
@@ -132,6 +141,9 @@ impl State {
         if hook.only_remarks {
             let at = if let Timing::Spooled(at) | Timing::Called(at) = timing { at } else { self.now.wall };
             return Ok(Heard::Judged(self.hear_remarks(terminal, hook, at)));
+        }
+        if hook.is_typed {
+            self.change_lane(terminal, |lane, ledger| lane.put_back(ledger));
         }
         let active = self.open_terminal(terminal).and_then(|open| open.lane.active.as_ref());
         hook.prompt_is_unconfirmed = active.is_some_and(|active| active.is_on_its_way());

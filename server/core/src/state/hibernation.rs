@@ -29,6 +29,8 @@ impl Live {
             Err("its command holds a prompt, which would run again")
         } else if self.resumable.is_none() || self.resumable != self.binding.conversation {
             Err("its conversation has no completed turn, so it could not be resumed")
+        } else if self.has_work_left && self.binding.brief().acp {
+            Err("it has no method to resume a conversation")
         } else if self.has_work_left {
             Err("its last turn left background tasks or scheduled work")
         } else if !self.activity.subagents.is_empty() {

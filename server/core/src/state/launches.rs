@@ -24,6 +24,7 @@ pub struct Wanted {
     /// Of its worktree.
     pub branch: Option<String>,
     pub parent: Option<TerminalId>,
+    pub acp: bool,
 }
 
 impl Wanted {
@@ -34,6 +35,7 @@ impl Wanted {
         (self.name == brief.name || is_named && self.name.is_none())
             && (self.branch.as_ref() == branch || is_named && self.branch.is_none())
             && (self.parent == brief.parent || is_named && self.parent.is_none())
+            && (self.acp == brief.acp || is_named)
     }
 }
 

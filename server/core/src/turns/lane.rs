@@ -130,6 +130,8 @@ pub(crate) struct Lane {
     pub keys: Option<(Instant, KeysSeen)>,
     /// A host has, or may have, pressed the interrupt keys in this turn. The agent can read them in a later phase.
     pub was_told_to_stop: bool,
+    /// Why the agent is about to go, if it told.
+    pub last_words: Option<String>,
 }
 
 impl Lane {
@@ -164,7 +166,14 @@ impl Lane {
 
     /// Puts the active prompt back, before any of it has reached the agent.
     pub fn deactivate(&mut self, ledger: &mut Ledger) {
-        let Some(active) = self.active.take_if(|active| active.phase == Phase::Unconfirmed) else { return };
+        if self.active_in(Phase::Unconfirmed).is_some() {
+            self.put_back(ledger);
+        }
+    }
+
+    /// The same, also for one that was in doubt, on the agent's word that it will not take it.
+    pub fn put_back(&mut self, ledger: &mut Ledger) {
+        let Some(active) = self.active.take_if(|active| active.is_on_its_way()) else { return };
         if active.cancelled {
             ledger.end(&active.pending.turn, TurnStatus::NotDelivered, "", CANCELLED);
         } else {
@@ -229,7 +238,10 @@ impl Lane {
             (AgentEffect::PromptReturned, Some(active)) => active.is_returned = active.is_running(),
             (AgentEffect::PromptReturned, None) => self.leftover = self.leftover.or(Some(Leftover::Theirs)),
             (AgentEffect::Began, None) => self.leftover = None,
-            (AgentEffect::Gone(reason), _) => self.abandon(reason.describe(), ledger),
+            (AgentEffect::Gone(reason), _) => {
+                let last_words = self.last_words.take();
+                self.abandon(last_words.as_deref().unwrap_or(reason.describe()), ledger);
+            }
             _ => {}
         }
         None

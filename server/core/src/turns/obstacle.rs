@@ -20,6 +20,8 @@ pub enum Obstacle {
     Waking,
     #[error("The agent is still starting.")]
     Starting,
+    #[error("The agent's bridge has not called the host yet.")]
+    NoBridge,
     #[error("The agent is no longer in the config file.")]
     UnknownAgent,
     #[error("The agent is not in the foreground of its terminal.")]

@@ -5,8 +5,8 @@ use crate::ids::{DefinitionId, ReuseKey, UiSessionId};
 pub fn wanted() -> Wanted {
     let (workspace, launched) = (WorkspaceId::new("w").unwrap(), rig::identity());
     let (agent, reuse_key) = (launched.agent, launched.reuse_key);
-    let (definition, conversation, owner, include_external, name, branch, parent) = Default::default();
-    Wanted { workspace, agent, definition, reuse_key, conversation, owner, include_external, name, branch, parent }
+    let (definition, conversation, owner, include_external, name, branch, parent, acp) = Default::default();
+    Wanted { workspace, agent, definition, reuse_key, conversation, owner, include_external, name, branch, parent, acp }
 }
 
 fn found(rig: &mut Rig, wanted: &Wanted) -> &'static str {

@@ -12,6 +12,8 @@ pub enum Key {
     Backspace,
     Escape,
     Clear,
+    /// Ctrl-C.
+    Cancel,
     Quit,
     Suspend,
 }
@@ -85,7 +87,8 @@ fn plain_key(char: char) -> Option<Key> {
     match char {
         '\r' | '\n' => Some(Key::Enter),
         '\x7f' | '\x08' => Some(Key::Backspace),
-        '\x03' | '\x15' => Some(Key::Clear),
+        '\x03' => Some(Key::Cancel),
+        '\x15' => Some(Key::Clear),
         '\x04' => Some(Key::Quit),
         '\x1a' => Some(Key::Suspend),
         _ => (!char.is_control()).then_some(Key::Char(char)),
