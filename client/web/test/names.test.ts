@@ -19,7 +19,7 @@ test.each([
   ],
   [
     ["/a/web", "/a/web/", "/"],
-    ["web", "web/", "/"],
+    ["web", "/a/web/", "/"],
   ],
 ])("the workspaces %j are called %j", (ids, names) => {
   expect(ids.map((id) => workspaceNames(ids).get(id))).toEqual(names);

@@ -23,6 +23,7 @@ export interface LaunchRequest {
   model?: string;
   worktree?: string;
   policy?: { allow: string[]; deny: string[]; otherwise: Otherwise };
+  acp?: boolean;
   keepShell?: boolean;
   trustWorkspace?: boolean;
   reuseKey?: string;
@@ -80,7 +81,7 @@ export class Launches {
     const from = route.value;
     const listed = this.#host.agents.listTurns({ agentSessionId, pageSize: 1 }, { timeoutMs: CALL_TIMEOUT_MS });
     // Without the history, it resumes with neither.
-    const { name = "", branch = "", worktree = "" } = (await listed.catch(() => undefined))?.turns[0] ?? {};
+    const { name = "", branch = "", worktree = "", acp } = (await listed.catch(() => undefined))?.turns[0] ?? {};
     const isTaken = this.#host.mirror.bindings(workspaceId).some((binding) => binding.name === name);
     const place = branch ? { cwd: worktree.split("/.agenthost/worktrees/")[0], worktree: branch } : { cwd };
     this.begin(
@@ -88,6 +89,7 @@ export class Launches {
         workspaceId,
         agentId,
         definitionId,
+        acp,
         ...place,
         name: isTaken ? "" : name,
         resumeSessionId: agentSessionId,

@@ -35,6 +35,7 @@ export const shortId = (id: string): string => `#${id.slice(-4)}`;
 const DIFFERENCES: ((binding: Binding) => string)[] = [
   ({ definitionId }) => (definitionId.startsWith("custom:") ? definitionId.slice("custom:".length) : ""),
   ({ model }) => model,
+  ({ acp }) => (acp ? "ACP" : ""),
   ({ reuseKey }) => (reuseKey.startsWith("dashboard-") ? "" : reuseKey),
   ({ terminalId }) => shortId(terminalId),
   ({ terminalId }) => terminalId,

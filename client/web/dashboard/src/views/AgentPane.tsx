@@ -140,7 +140,13 @@ function ResumeLast({ terminalId }: { terminalId: string }): ReactNode {
 
 function Standing({ binding }: { binding: Binding }): ReactNode {
   const { hibernated, unreachable, stateSince, turnsFinished, name, agentId, model, branch, cwd } = binding;
-  const facts = [name && agentId, model, name && branch, turnsFinished > 0 && counted(turnsFinished, "turn")];
+  const facts = [
+    name && agentId,
+    binding.acp && "over ACP",
+    model,
+    name && branch,
+    turnsFinished > 0 && counted(turnsFinished, "turn"),
+  ];
   return (
     <>
       {!useLive() && "last known: "}

@@ -36,6 +36,7 @@ function formOf(request: Partial<LaunchRequest>) {
     allow: policy?.allow.join("\n") ?? "",
     deny: policy?.deny.join("\n") ?? "",
     deniesOthers: policy?.otherwise === Otherwise.DENY,
+    acp: request.acp ?? false,
     keepShell: request.keepShell ?? false,
     trustWorkspace: request.trustWorkspace ?? false,
   };
@@ -59,7 +60,8 @@ function LaunchForm({ retry, close }: { retry?: Launch; close: () => void }): Re
   const agents = (catalog.value?.agents ?? []).toSorted((a, b) => rank(a) - rank(b));
   const isKnown = form.choice === SHELL || agents.some(({ definitionIds }) => definitionIds.includes(form.choice));
   const choice = isKnown ? form.choice : (agents[0]?.agentId ?? SHELL);
-  const agentId = agents.find(({ definitionIds }) => definitionIds.includes(choice))?.agentId ?? "";
+  const { agentId = "", acp } = agents.find(({ definitionIds }) => definitionIds.includes(choice)) ?? {};
+  const hasTwoWays = acp?.isOnlyWay === false;
 
   const launch = async () => {
     const opening = dialog.value;
@@ -95,6 +97,7 @@ function LaunchForm({ retry, close }: { retry?: Launch; close: () => void }): Re
       model,
       worktree,
       policy,
+      acp: hasTwoWays && form.acp,
       keepShell,
       trustWorkspace,
     };
@@ -112,7 +115,7 @@ function LaunchForm({ retry, close }: { retry?: Launch; close: () => void }): Re
     onChange: ({ target }: ChangeEvent<HTMLInputElement | HTMLTextAreaElement>) =>
       setForm({ ...form, [key]: target.value }),
   });
-  const check = (key: "deniesOthers" | "keepShell" | "trustWorkspace", words: string) => (
+  const check = (key: "acp" | "deniesOthers" | "keepShell" | "trustWorkspace", words: string) => (
     <Check checked={form[key]} onChange={(on) => setForm({ ...form, [key]: on })} words={words} />
   );
   const known = [...names.value.keys()].filter((id) => id.startsWith("/"));
@@ -189,6 +192,7 @@ function LaunchForm({ retry, close }: { retry?: Launch; close: () => void }): Re
         </details>
         <div>
           {check("trustWorkspace", "Trust this folder, if the agent asks")}
+          {hasTwoWays && check("acp", "Run it over ACP, without its own screen")}
           {check("keepShell", "Keep a shell when the agent exits")}
         </div>
       </fieldset>
