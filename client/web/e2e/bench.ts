@@ -4,6 +4,7 @@ import { cpus, loadavg } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 
 import { AgentState } from "@agenthost/client";
+import type { Browser } from "@playwright/test";
 
 import { expect, icon, promptBox, region, test, workspaces } from "./support/fixtures.js";
 
@@ -64,7 +65,13 @@ function summary(values: number[]): string {
   return `median ${at(0.5)}, p95 ${at(0.95)}, p99 ${at(0.99)}, worst ${at(1)} (${values.length} samples)`;
 }
 
-test("change to paint", async ({ page, host }) => {
+/** The CPU time of all of the browser's processes, which says more than a delay does on a busy machine. */
+async function cpuSeconds(browser: Browser): Promise<number> {
+  const { processInfo } = await (await browser.newBrowserCDPSession()).send("SystemInfo.getProcessInfo");
+  return processInfo.reduce((sum, { cpuTime }) => sum + cpuTime, 0);
+}
+
+test("change to paint", async ({ page, browser, host }) => {
   const report = (agent: number, event: string) => {
     const workspaceId = `/work/project-${Math.floor(agent / AGENTS_PER_WORKSPACE)}`;
     return host.report(workspaceId, `t${agent}`, "codex", event, "Run the test suite?");
@@ -81,6 +88,7 @@ test("change to paint", async ({ page, host }) => {
   const sent: Recording["paints"] = [];
   const latest: Promise<void>[] = [];
   const calls: Promise<unknown>[] = [];
+  const cpuBefore = await cpuSeconds(browser);
   const began = performance.now();
   for (let change = 0; change < CHANGES_PER_SECOND * SECONDS; change++) {
     const early = began + (change * 1000) / CHANGES_PER_SECOND - performance.now();
@@ -103,6 +111,7 @@ test("change to paint", async ({ page, host }) => {
     await expect(icon(page, { terminalId })).toHaveAttribute("data-state", state);
   }
   await page.evaluate(() => new Promise((painted) => requestAnimationFrame(() => setTimeout(painted))));
+  const cpu = (await cpuSeconds(browser)) - cpuBefore;
   const { paints, frameGaps, keyDelays } = await recorder.jsonValue();
 
   // On a starved machine a row's next change can overtake one. That one lasts until the paint of the next.
@@ -116,6 +125,7 @@ test("change to paint", async ({ page, host }) => {
 change to paint  ${summary(delays)}; ${sent.length - delays.length} more had no paint of their own
 key to paint     ${summary(keyDelays)}
 between frames   ${summary(frameGaps)}
+browser's CPU    ${cpu.toFixed(1)} s
 ${cpus().length} cores of ${cpus()[0]?.model}; load ${loadBefore} before, ${loadavg()[0]?.toFixed(1)} after`);
 });
 

@@ -38,7 +38,7 @@ export async function tour(page: Page, host: Host, wire: Wire, look: (state: str
   await look("empty");
 
   const storefront = host.folder("code/storefront");
-  const binding = await host.launch(storefront, { name: "checkout" });
+  const binding = await host.launch(storefront, { name: "checkout", cwd: "/srv" });
   const dying = await host.launch(host.folder("code/docs-site"));
   await host.turn(dying, "Check every link in the guide");
   await button(page, "Mark all as seen").click();

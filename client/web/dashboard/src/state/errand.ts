@@ -5,7 +5,7 @@ import { CALL_TIMEOUT_MS } from "../kit.js";
 const LEAST_PAUSE_MS = 500;
 const RETRY_MS = 5000;
 /** A slow reading is followed by so many times as long a pause, so that a busy host leaves the page time to draw. */
-const PAUSE_FACTOR = 4;
+const PAUSE_FACTOR = 10;
 
 /** Reads from the host when asked to, one reading at a time. Unlike a `Poller`, it also works in a hidden tab. */
 export class Errand {
