@@ -45,6 +45,7 @@ test("a full-screen program is whole at 1366×650, and a second window does not 
   await terminalIsLive(large);
   await isWhole(large);
   await large.locator(".xterm").click();
+  await large.keyboard.press("Backspace");
   await expect.poll(async () => (await size()).rows).toBeGreaterThan(50);
   for (const tab of [page, large]) await isWhole(tab);
   expect((await size()).rows).toBeGreaterThan(50);

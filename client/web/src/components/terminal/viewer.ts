@@ -21,7 +21,7 @@ export interface ViewerEvents {
 
 /**
  * Shows a host's terminal whole. It asks for another size only when something happens here: it opens, its frame
- * changes or a person enters it. So two viewers never fight, and the one that was not used last scales its font.
+ * changes or a person starts typing. So two viewers never fight, and the one that was not used last scales its font.
  */
 export class Viewer {
   readonly screen: Screen;
@@ -30,6 +30,7 @@ export class Viewer {
   #asked: Size | undefined;
   #resizing: ReturnType<typeof setTimeout> | undefined;
   #heldUntil = 0;
+  #fillsAtNextKey = false;
 
   constructor(frame: HTMLElement, events: ViewerEvents) {
     this.#events = events;
@@ -38,7 +39,12 @@ export class Viewer {
     terminal.onData((data) => this.#take(data));
     terminal.onBinary((data) => events.onInput(Uint8Array.from(data, (byte) => byte.charCodeAt(0))));
     terminal.onTitleChange(events.onTitle);
-    terminal.textarea?.addEventListener("focus", () => this.fill());
+    // Not at the click that enters it, since a resize clears the selection that the click may begin.
+    terminal.textarea?.addEventListener("focus", () => (this.#fillsAtNextKey = true));
+    terminal.onKey(() => {
+      if (this.#fillsAtNextKey) this.fill();
+      this.#fillsAtNextKey = false;
+    });
   }
 
   draw({ data, redraw, cols, rows }: StreamOutputResponse): Promise<void> {
