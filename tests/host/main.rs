@@ -4,6 +4,7 @@
 mod support;
 
 mod access;
+mod acp;
 mod automation;
 mod bad_input;
 mod config;

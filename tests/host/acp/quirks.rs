@@ -1,0 +1,103 @@
+use super::*;
+
+#[tokio::test]
+async fn a_turn_that_failed_is_never_a_success() {
+    let quirks = "[agents.scripted.quirks]\nfailure_reply = '^HTTP 4'\nfailure_update = { '/_meta/state' = 'broken' }";
+    let agent = Scripted::start(&format!("{quirks}\nfails_silently = true")).await;
+    let error = json!({"code": -32603, "message": "Internal error", "data": {"details": "429 rate limit"}});
+    let marked = json!(["update", "session_info_update", {"_meta": {"state": "broken"}}]);
+    for (steps, words, kind) in [
+        (json!([["say", "so"], ["fail", error]]), "Internal error: 429 rate limit", FailureKind::RateLimit),
+        (json!([["say", "HTTP 401: no"]]), "HTTP 401: no", FailureKind::Auth),
+        (json!([marked, ["say", "the model is gone"]]), "the model is gone", FailureKind::Other),
+        (json!([["end", "end_turn"]]), "no reply", FailureKind::Other),
+        (json!([["say", "so"], ["update", "tool_call", shell("a", "ls")]]), "no reply", FailureKind::Other),
+        (json!([["say", "half"], ["end", "max_tokens"]]), "limit on output", FailureKind::Other),
+        (json!([["end", "refusal"]]), "refused", FailureKind::Refused),
+        (json!([["say", "so"], ["end", "of_the_future"]]), "of_the_future", FailureKind::Other),
+    ] {
+        let turn = agent.play(steps).await;
+        assert_eq!(
+            (turn.status(), &*turn.reply, turn.failure.unwrap().kind()),
+            (TurnStatus::Failed, "", kind),
+            "{words}"
+        );
+        assert_contains(&turn.detail, words);
+    }
+    agent.assert_answers().await;
+}
+
+#[tokio::test]
+async fn tokens_and_cost_are_the_turns_own_whatever_the_agent_counts() {
+    let usage = |input: u64| json!({"totalTokens": input + 1, "inputTokens": input, "outputTokens": 1});
+    for (quirk, expected) in [
+        ("usage = 'turn'", [Some(10), Some(25)]),
+        ("usage = 'total'", [Some(10), Some(15)]),
+        ("usage_in_update = '/_meta/usage'", [Some(6), Some(6)]),
+        ("usage = 'unknown'", [None, None]),
+    ] {
+        let agent = Scripted::start(&format!("quirks.{quirk}")).await;
+        for ((input, cost), expected) in [(10, 0.25), (25, 0.5)].into_iter().zip(expected) {
+            let cost = json!({"used": 1, "size": 2, "cost": {"amount": cost, "currency": "USD"}});
+            let part = json!(["update", "agent_message_chunk", {"content": {"type": "text", "text": ""}, "_meta": {"usage": usage(3)}}]);
+            let steps = json!([["say", "ok"], part, part, ["update", "usage_update", cost], ["end", "end_turn", {"usage": usage(input)}]]);
+            let told = agent.play(steps).await.usage.map(|usage| (usage.input_tokens, usage.cost_usd));
+            assert_eq!(told, expected.map(|input| (input, Some(0.25))), "{quirk}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn an_echo_of_the_prompt_is_no_part_of_the_reply() {
+    let agent = Scripted::start("quirks.echoes_prompt = true").await;
+    let turn = agent.ended(&agent.send_as("only an echo", PromptRequest::default()).await).await;
+    assert_eq!((turn.status(), &*turn.reply), (TurnStatus::Failed, ""));
+    agent.assert_answers().await;
+}
+
+#[tokio::test]
+async fn of_two_single_approvals_none_is_taken_unless_the_data_says_which() {
+    let steps = json!([["ask", [shell("a", "ls")], [["once", "allow_once"], ["unguarded", "allow_once"]]]]);
+    let unknown = Scripted::start("").await;
+    unknown.send(steps.clone()).await;
+    refused(
+        unknown.respond(&unknown.questions(1).await[0], approve()).await,
+        Code::FailedPrecondition,
+        "CANNOT_RESPOND",
+    );
+
+    let known = Scripted::start("quirks.first_allow_is_once = true").await;
+    let turn = known.send(steps).await;
+    known.respond(&known.questions(1).await[0], approve()).await.unwrap();
+    assert_eq!(known.ended(&turn).await.reply, "once");
+}
+
+#[tokio::test]
+async fn a_conversation_that_was_never_there_is_not_resumed() {
+    let host = host_with("gullible", "quirks.loads_any_id = true").await;
+    let outcome =
+        launch(&host, GetOrCreateRequest { resume_session_id: "lost".into(), ..host.request("scripted") }).await;
+    assert_contains(outcome.unwrap_err().message(), "has no conversation lost");
+}
+
+#[tokio::test]
+async fn an_agent_that_ignores_or_botches_a_cancel_is_stopped_with_its_tools_and_keeps_its_conversation() {
+    let agent = Scripted::start("quirks.cancel_patience = '200ms'").await;
+    agent.send(json!([["hang_in_a_tool"]])).await;
+    let screen = agent.host.until_screen(agent.terminal(), "  tool ").await;
+    let tool: i32 = screen.split("  tool ").nth(1).unwrap().split('.').next().unwrap().parse().unwrap();
+    let botched =
+        agent.send(json!([["say", "botching"], ["until_cancelled"], ["fail", {"code": -32603, "message": "?"}]])).await;
+    let interrupt =
+        async || ok(agent.host.agents().interrupt(InterruptRequest { terminal_id: agent.terminal().into() })).await;
+    interrupt().await;
+    until_gone(tool).await;
+    agent.host.until_screen(agent.terminal(), "  botching").await;
+    interrupt().await;
+    assert_eq!(agent.ended(&botched).await.status(), TurnStatus::Interrupted);
+    agent.assert_answers().await;
+    assert_eq!(
+        (agent.received("session/load").len(), agent.now().await.agent_session_id),
+        (2, agent.binding.agent_session_id)
+    );
+}
