@@ -22,6 +22,7 @@ mod list;
 mod log;
 mod metrics;
 mod questions;
+mod relay;
 mod respond;
 mod restart;
 mod resume;
@@ -100,6 +101,7 @@ commands! {
     Hooks => hooks,
     Hook => hook,
     Serve => serve,
+    Relay => relay,
     Status => status,
     Metrics => metrics,
     Restart => restart,

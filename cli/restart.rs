@@ -4,7 +4,7 @@ use std::{
 };
 
 use agenthost_client::{
-    Backoff, StatusExt,
+    Backoff, Client, StatusExt,
     v1::{GetStatusRequest, GetStatusResponse, RestartRequest, RestartResponse},
 };
 use anyhow::{Context, Result, bail, ensure};
@@ -21,11 +21,12 @@ pub struct Args {}
 
 #[tokio::main(flavor = "current_thread")]
 pub async fn run(_: Args, globals: &Globals) -> Result<Exit> {
-    let status = match status_of(globals).await? {
-        Ok(old) => replace(&old, globals).await?,
+    // One client throughout, since a new one over SSH would start a host of its own while this one is away.
+    let client = globals.client()?;
+    let status = match status_of(&client).await? {
+        Ok(old) => replace(&client, &old, globals).await?,
         Err(absent) if absent.found_no_host() && has_state(globals)? => {
-            globals.running_client().await?;
-            status_of(globals).await??
+            status_of(&globals.running_client().await?).await??
         }
         Err(status) => return Err(status.into()),
     };
@@ -42,18 +43,17 @@ fn has_state(globals: &Globals) -> Result<bool> {
     Ok(!globals.is_remote() && agenthost_server::has_state(&globals.paths()?.state_dir))
 }
 
-async fn status_of(globals: &Globals) -> Result<Result<GetStatusResponse, tonic::Status>> {
-    let client = globals.client()?;
+async fn status_of(client: &Client) -> Result<Result<GetStatusResponse, tonic::Status>> {
     let answer = tokio::time::timeout(START_TIMEOUT, client.host().get_status(GetStatusRequest {})).await;
     let answer = answer.ok().context("The host takes connections but does not answer. Resume or end it.")?;
     Ok(answer.map(tonic::Response::into_inner))
 }
 
 /// Returns the new host's status.
-async fn replace(old: &GetStatusResponse, globals: &Globals) -> Result<GetStatusResponse> {
+async fn replace(client: &Client, old: &GetStatusResponse, globals: &Globals) -> Result<GetStatusResponse> {
     let binary = if globals.is_remote() { String::new() } else { path_text(env::current_exe()?)? };
     let asked_at = Instant::now();
-    match globals.client()?.host().restart(RestartRequest { binary }).await {
+    match client.host().restart(RestartRequest { binary }).await {
         // The answer may be lost to the restart itself, or to somebody else's.
         Err(status) if !status.is_disconnect() => return Err(status.into()),
         _ => {}
@@ -67,7 +67,7 @@ async fn replace(old: &GetStatusResponse, globals: &Globals) -> Result<GetStatus
     // Not from another pid namespace.
     let pid = pid.filter(|pid| test_kill_process(*pid).is_ok());
     loop {
-        match status_of(globals).await? {
+        match status_of(client).await? {
             Ok(status) if is_new(&status) => return Ok(status),
             Err(status) if !status.is_disconnect() => return Err(status.into()),
             _ if pid.is_some_and(|pid| test_kill_process(pid).is_err()) => bail!("The new host ended. {FAILED}"),

@@ -3,13 +3,13 @@
 use std::{env, ffi::OsString, fs, io, path::PathBuf};
 
 use agenthost_client::{
-    Client, StatusExt,
+    Client, SshError, StatusExt,
     paths::{self, Paths},
 };
 use agenthost_server::LastStart;
 use anyhow::{Context, Result};
 use prost::Name;
-use tonic::Status;
+use tonic::{Code, Status};
 
 use super::{autostart, output};
 
@@ -23,7 +23,7 @@ pub struct Globals {
     /// The host's state folder, which holds the default socket [env: AGENTHOST_STATE_DIR]
     #[arg(long, global = true, value_name = "DIR")]
     pub state_dir: Option<PathBuf>,
-    /// Reach the host over TCP, at http://HOST:PORT or https://HOST:PORT [env: AGENTHOST_HOST]
+    /// Another host: ssh://[USER@]HOST[:PORT], http://HOST:PORT or https://HOST:PORT [env: AGENTHOST_HOST]
     #[arg(long, global = true, value_name = "URL", conflicts_with = "socket")]
     host: Option<String>,
     /// The file with the bearer token for TCP [env: AGENTHOST_TOKEN_FILE]
@@ -68,8 +68,16 @@ impl Globals {
         self.url().is_some()
     }
 
+    /// `--host` was passed, as opposed to a variable that a login shell may have set.
+    pub fn names_host(&self) -> bool {
+        self.host.is_some()
+    }
+
     pub fn client(&self) -> Result<Client> {
         let Some(url) = self.url() else { return Ok(Client::unix(self.socket_path()?)) };
+        if !url.to_ascii_lowercase().starts_with("http") {
+            return Ok(Client::connect(&url, None, None)?);
+        }
         let file = self.token_file().context("TCP needs the host's token. Name its file with --token-file.")?;
         let token = fs::read_to_string(&file).with_context(|| format!("Cannot read the token file {file:?}"))?;
         let ca_cert = self.ca_cert.clone().or_else(|| variable("AGENTHOST_CA_CERT").map(PathBuf::from));
@@ -110,7 +118,9 @@ impl Globals {
     pub fn describe_status(&self, status: &Status) -> String {
         let address = self.address();
         let cause = status.root_cause();
-        if is_forbidden(status) {
+        if let Some(error) = SshError::of(status) {
+            error.to_string()
+        } else if is_forbidden(status) {
             let fix = "This command may run in a sandbox or as another user. Run it outside, or allow it that socket.";
             format!("Cannot connect to {address}: {cause}. {fix} A host that runs there is not affected.")
         } else if status.was_never_sent() {
@@ -122,6 +132,9 @@ impl Globals {
             format!("No host answers at {address}: {cause}. {fix}")
         } else if status.is_disconnect() && status.reason().is_none() {
             format!("Lost the host at {address}: {cause}. `agenthost doctor` checks it.")
+        } else if status.code() == Code::Unimplemented && status.message().is_empty() {
+            let fix = "Upgrade agenthost there, and run `agenthost restart`.";
+            format!("The host at {address} is older than this command, and lacks a call that it needs. {fix}")
         } else if status.message().is_empty() {
             format!("The host at {address} refused the call ({}). `agenthost doctor` checks it.", status.code())
         } else {

@@ -1,6 +1,6 @@
 //! What several commands share.
 
-mod autostart;
+pub mod autostart;
 pub mod caller;
 mod exit;
 mod globals;

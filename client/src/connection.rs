@@ -1,6 +1,7 @@
 //! The connection to a host.
 
 use std::{
+    ffi::OsString,
     fs, io,
     path::{Path, PathBuf},
     sync::Arc,
@@ -17,7 +18,7 @@ use tonic::{
 };
 
 use crate::{
-    paths,
+    paths, ssh,
     v1::{
         agent_service_client::AgentServiceClient, host_service_client::HostServiceClient,
         process_service_client::ProcessServiceClient, terminal_service_client::TerminalServiceClient,
@@ -47,8 +48,15 @@ pub struct Client {
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum SetupError {
-    #[error("{0:?} is not a host's URL. Write it as http://HOST:PORT or https://HOST:PORT.")]
+    #[error("{0:?} is not a host's URL. Write it as ssh://HOST, http://HOST:PORT or https://HOST:PORT.")]
     Url(String),
+    #[error(
+        "{0:?} is not an SSH address. Write it as ssh://[USER@]HOST[:PORT], with names of letters, digits and \"._-+\" \
+         that do not start with \"-\". ~/.ssh/config can give any other machine such a name."
+    )]
+    SshUrl(String),
+    #[error("{0:?} needs a token. Give one of that host's.")]
+    NoToken(String),
     #[error("The token must be one line of printable ASCII. Use the text of the host's token file.")]
     Token,
     #[error("A CA certificate is given, but {0:?} has no TLS. Start the URL with https://.")]
@@ -63,6 +71,42 @@ impl Client {
     /// The host that the command line would use: at `AGENTHOST_SOCKET`, else at the default socket.
     pub fn local() -> io::Result<Self> {
         Ok(Self::unix(paths::resolve_socket(None, None)?))
+    }
+
+    /// The host at any kind of address: `unix:PATH`, `ssh://[USER@]HOST[:PORT]`, `http://…` or `https://…`.
+    ///
+    /// Only the last two use `token` and `ca_cert`, as [`Self::tcp`] does. The others have the user's own rights.
+    pub fn connect(url: &str, token: Option<&str>, ca_cert: Option<&Path>) -> Result<Self, SetupError> {
+        match url.split_once(':').map(|(scheme, rest)| (scheme.to_ascii_lowercase(), rest)) {
+            Some((scheme, path)) if scheme == "unix" && !path.is_empty() => {
+                Ok(Self::unix(path.strip_prefix("//").unwrap_or(path)))
+            }
+            Some((scheme, _)) if scheme == "ssh" => Self::ssh(url),
+            Some((scheme, _)) if scheme == "http" || scheme == "https" => {
+                Self::tcp(url, token.ok_or_else(|| SetupError::NoToken(url.to_owned()))?, ca_cert)
+            }
+            _ => Err(SetupError::Url(url.to_owned())),
+        }
+    }
+
+    /// The host of another machine, at `ssh://[USER@]HOST[:PORT]`, through the user's own `ssh` and its config.
+    ///
+    /// The first call starts that host if none runs. A later reconnect starts one only in place of one that crashed.
+    /// [`SshError::of`](crate::SshError::of) tells why a call could not connect. `ssh` ends with the last clone.
+    pub fn ssh(url: &str) -> Result<Self, SetupError> {
+        Self::ssh_with("ssh", url)
+    }
+
+    /// [`Self::ssh`] with another program that takes the same arguments, such as a script that adds `-F FILE`.
+    pub fn ssh_with(program: impl Into<OsString>, url: &str) -> Result<Self, SetupError> {
+        let address = ssh::Address::parse(url).ok_or_else(|| SetupError::SshUrl(url.to_owned()))?;
+        let dialer = Arc::new(ssh::Dialer::new(program.into(), address));
+        let connector = tower::service_fn(move |_| {
+            let dialer = dialer.clone();
+            async move { dialer.dial().await.map(TokioIo::new) }
+        });
+        let endpoint = tuned(Endpoint::from_static("http://localhost")).connect_timeout(ssh::CONNECT_TIMEOUT);
+        Ok(Self { transport: InterceptedService::new(endpoint.connect_with_connector_lazy(connector), Bearer(None)) })
     }
 
     /// The host at a Unix socket.

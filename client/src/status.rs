@@ -5,6 +5,8 @@ use std::{error::Error, io, iter};
 use agenthost_proto::ERROR_DOMAIN;
 use tonic::{Code, ConnectError, Status};
 
+use crate::SshError;
+
 /// What a [`Status`] from agenthost means.
 pub trait StatusExt {
     /// The stable reason of the host's `google.rpc.ErrorInfo`, such as `LAUNCH_TIMEOUT`.
@@ -15,6 +17,8 @@ pub trait StatusExt {
     }
 
     /// The host is absent or stopping, or the connection dropped. The call may or may not have taken effect.
+    ///
+    /// It is false for a fault that trying again cannot mend, such as a failed SSH login.
     fn is_disconnect(&self) -> bool;
 
     /// No connection could be made, so the call surely had no effect.
@@ -35,7 +39,7 @@ impl StatusExt for Status {
 
     fn is_disconnect(&self) -> bool {
         match self.code() {
-            Code::Unavailable => true,
+            Code::Unavailable => !SshError::of(self).is_some_and(SshError::is_lasting),
             // tonic gives these to a connection that broke. The host's own errors always have a reason.
             Code::Unknown | Code::Internal | Code::Cancelled => self.reason().is_none(),
             _ => false,
@@ -57,6 +61,6 @@ impl StatusExt for Status {
     }
 }
 
-fn causes(status: &Status) -> impl Iterator<Item = &(dyn Error + 'static)> {
+pub(crate) fn causes(status: &Status) -> impl Iterator<Item = &(dyn Error + 'static)> {
     iter::successors(status.source(), |&cause| cause.source())
 }

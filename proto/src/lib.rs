@@ -24,5 +24,11 @@ pub const ERROR_DOMAIN: &str = "agenthost";
 /// The response header of WatchUiSession that holds the cursor at which the stream starts.
 pub const CURSOR_HEADER: &str = "agenthost-cursor";
 
+/// The byte that `agenthost relay` sends first on the host's socket. The host then takes no pid from that connection.
+pub const RELAY_MARK: u8 = b'>';
+
+/// The response header of GetStatus by which a host says that it knows [`RELAY_MARK`].
+pub const RELAY_HEADER: &str = "agenthost-relay";
+
 /// The response header by which a watch promises the `synced` that its request's `want_synced` asks for.
 pub const SYNCED_HEADER: &str = "agenthost-synced";

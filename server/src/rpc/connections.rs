@@ -37,10 +37,12 @@ pub struct Room {
     standing: Mutex<BTreeMap<u64, Arc<Peer>>>,
 }
 
+/// Set only for a peer on the Unix socket that speaks for itself, and so never for a relay.
+pub type LocalPid = Arc<OnceLock<i32>>;
+
 /// What a call knows of its connection.
 pub struct Peer {
-    /// Only on the Unix socket.
-    pub pid: Option<i32>,
+    pub pid: LocalPid,
     room: Arc<Room>,
     pub arrival: u64,
     /// It came over TCP, and has not shown a token yet.
@@ -64,15 +66,15 @@ impl Room {
         Arc::new(Self { seats, capacity, arrivals: AtomicU64::new(0), standing: Mutex::default() })
     }
 
-    pub fn enter(self: &Arc<Self>, stream: impl Stream, pid: Option<i32>) -> Guest {
+    pub fn enter(self: &Arc<Self>, stream: impl Stream, pid: LocalPid) -> Guest {
         self.enter_as(Box::new(stream), pid, false)
     }
 
     pub fn enter_as_stranger(self: &Arc<Self>, stream: impl Stream) -> Guest {
-        self.enter_as(Box::new(stream), None, true)
+        self.enter_as(Box::new(stream), LocalPid::default(), true)
     }
 
-    fn enter_as(self: &Arc<Self>, stream: Box<dyn Stream>, pid: Option<i32>, is_stranger: bool) -> Guest {
+    fn enter_as(self: &Arc<Self>, stream: Box<dyn Stream>, pid: LocalPid, is_stranger: bool) -> Guest {
         let mut standing = self.standing.lock();
         if self.seats.used() + standing.len() >= self.capacity {
             let stranger = standing.values().find(|peer| peer.is_stranger());

@@ -3,9 +3,11 @@
 use std::path::PathBuf;
 
 use agenthost_core::non_empty;
+use agenthost_proto::RELAY_HEADER;
 use agenthost_proto::v1 as pb;
 use agenthost_proto::v1::host_service_server::HostService;
 use agenthost_sys::slow;
+use tonic::metadata::MetadataValue;
 use tonic::{Request, Response};
 
 use super::convert::{invalid, text_of};
@@ -18,7 +20,7 @@ use crate::health;
 impl HostService for Api {
     async fn get_status(&self, _: Request<pb::GetStatusRequest>) -> Reply<pb::GetStatusResponse> {
         let (host, (counts, watchers)) = (&self.host, self.host.counts());
-        Ok(Response::new(pb::GetStatusResponse {
+        let mut response = Response::new(pb::GetStatusResponse {
             version: env!("CARGO_PKG_VERSION").into(),
             uptime: host.started.elapsed().try_into().ok(),
             pid: std::process::id() as i32,
@@ -37,7 +39,9 @@ impl HostService for Api {
             }),
             limits: host.limits.by_key(),
             degraded: health::degraded(),
-        }))
+        });
+        response.metadata_mut().insert(RELAY_HEADER, MetadataValue::from_static("known"));
+        Ok(response)
     }
 
     async fn get_metrics(&self, _: Request<pb::GetMetricsRequest>) -> Reply<pb::GetMetricsResponse> {
