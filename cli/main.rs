@@ -20,12 +20,14 @@ mod keeper;
 mod kill;
 mod list;
 mod log;
+mod mcp;
 mod metrics;
 mod questions;
 mod relay;
 mod respond;
 mod restart;
 mod resume;
+mod run;
 mod screen;
 mod serve;
 mod shell;
@@ -33,6 +35,7 @@ mod shell_init;
 mod status;
 mod stop;
 mod terminals;
+mod token;
 mod usage;
 mod wait;
 mod watch;
@@ -42,7 +45,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use crate::common::{Exit, Globals, output};
+use crate::common::{Exit, Globals};
 
 /// Knows which coding agent is live in which terminal, and starts exactly one on demand
 #[derive(Parser)]
@@ -73,6 +76,7 @@ macro_rules! commands {
 }
 
 commands! {
+    Run => run,
     Ask => ask,
     GetOrCreate => get_or_create,
     Resume => resume,
@@ -92,6 +96,7 @@ commands! {
     Screen => screen,
     Kill => kill,
     Bg => bg,
+    Mcp => mcp,
     Agents => agents,
     Terminals => terminals,
     Workspaces => workspaces,
@@ -102,6 +107,7 @@ commands! {
     Hook => hook,
     Serve => serve,
     Relay => relay,
+    Token => token,
     Status => status,
     Metrics => metrics,
     Restart => restart,
@@ -117,7 +123,7 @@ fn main() -> ExitCode {
     }
     let Cli { command, globals } = Cli::parse();
     let exit = command.run(&globals).unwrap_or_else(|error| {
-        output::note(format!("agenthost: {}", globals.describe(&error)));
+        globals.report(&error);
         Exit::ERROR
     });
     exit.into()

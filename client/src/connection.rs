@@ -22,7 +22,7 @@ use crate::{
     v1::{
         agent_service_client::AgentServiceClient, host_service_client::HostServiceClient,
         process_service_client::ProcessServiceClient, terminal_service_client::TerminalServiceClient,
-        ui_session_service_client::UiSessionServiceClient,
+        token_service_client::TokenServiceClient, ui_session_service_client::UiSessionServiceClient,
     },
 };
 
@@ -154,6 +154,10 @@ impl Client {
 
     pub fn host(&self) -> HostServiceClient<Transport> {
         HostServiceClient::new(self.transport())
+    }
+
+    pub fn tokens(&self) -> TokenServiceClient<Transport> {
+        TokenServiceClient::new(self.transport())
     }
 
     /// For any other service on the same connection, such as health or reflection.

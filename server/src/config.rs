@@ -33,6 +33,26 @@ struct File<A> {
     notify: Vec<notify::Rule>,
     #[serde(default, with = "humantime_serde")]
     hibernate_after: Option<Duration>,
+    listen: Option<String>,
+    tls_cert: Option<PathBuf>,
+    tls_key: Option<PathBuf>,
+    #[serde(default)]
+    allow_plaintext: bool,
+    #[serde(default)]
+    allow_origin: Vec<String>,
+    #[serde(default)]
+    allow_host: Vec<String>,
+}
+
+/// The keys that stand for `serve`'s flags of the same names.
+#[derive(Debug, Clone)]
+pub struct ListenConfig {
+    pub address: Option<String>,
+    /// The certificate chain and its key.
+    pub tls: Option<(PathBuf, PathBuf)>,
+    pub allow_plaintext: bool,
+    pub allow_origin: Vec<String>,
+    pub allow_host: Vec<String>,
 }
 
 #[derive(Debug)]
@@ -42,6 +62,7 @@ pub struct Config {
     pub disposal: DisposalConfig,
     pub history: HistoryConfig,
     pub notify: Vec<notify::Rule>,
+    pub listen: ListenConfig,
     /// For the launches that do not say.
     pub hibernate_after: Option<Duration>,
     /// The `[agents.*]` tables as they were written.
@@ -60,7 +81,15 @@ impl Config {
             Err(error) if error.kind() == io::ErrorKind::NotFound && named.is_none() => String::new(),
             Err(error) => return Err(Error::invalid(unreadable(error))),
         };
-        Self::parse(&text).map_err(|fault| Error::invalid(format!("Mend the config file {}: {fault}", path.display())))
+        let faulty = |fault| Error::invalid(format!("Mend the config file {}: {fault}", path.display()));
+        let mut config = Self::parse(&text).map_err(faulty)?;
+        // A host in the background has no folder of its own for a relative path to start in.
+        let place = |file: PathBuf| match (file.strip_prefix("~"), std::env::home_dir()) {
+            (Ok(rest), Some(home)) => home.join(rest),
+            _ => path.parent().unwrap_or(&path).join(file),
+        };
+        config.listen.tls = config.listen.tls.map(|(certificate, key)| (place(certificate), place(key)));
+        Ok(config)
     }
 
     /// The programs that disposal leaves alone. `bin` is this program, whatever it is called.
@@ -80,8 +109,18 @@ impl Config {
             Catalog::new(file.agents.clone(), file.definitions.clone()).map_err(|BadEntry { path, fault }| {
                 line_of(text, &path).map(|line| format!("at line {line}, ")).unwrap_or_default() + &fault
             })?;
+        if file.tls_cert.is_some() != file.tls_key.is_some() {
+            return Err("`tls_cert` and `tls_key` go together. Set both, or neither.".into());
+        }
         Ok(Self {
             catalog,
+            listen: ListenConfig {
+                address: file.listen,
+                tls: file.tls_cert.zip(file.tls_key),
+                allow_plaintext: file.allow_plaintext,
+                allow_origin: file.allow_origin,
+                allow_host: file.allow_host,
+            },
             limits: file.limits,
             disposal: file.disposal,
             history: file.history,

@@ -62,6 +62,10 @@ impl From<Error> for Status {
             DisposalIncomplete => Code::Internal,
             HostStopping => Code::Unavailable,
             Unauthenticated => Code::Unauthenticated,
+            PermissionDenied => Code::PermissionDenied,
+            TokenExists => Code::AlreadyExists,
+            TokenNotFound => Code::NotFound,
+            TokensUnavailable => Code::FailedPrecondition,
         };
         let details = ErrorDetails::with_error_info(error.reason.name(), ERROR_DOMAIN, []);
         Self::with_error_details(code, error.message, details)

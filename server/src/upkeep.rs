@@ -13,6 +13,7 @@ use agenthost_sys::socket::Listener;
 use agenthost_sys::watch::{Kind, Watch};
 use parking_lot::Mutex;
 
+use crate::access::NamedTokens;
 use crate::claims::{Claim, bind};
 use crate::health::{self, Trouble};
 use crate::hooks::{hook_program, spool};
@@ -35,6 +36,7 @@ pub struct Upkeep {
     pub socket: Mutex<Option<FileId>>,
     pub arguments: Vec<OsString>,
     pub token: Option<Token>,
+    pub named: NamedTokens,
     pub dashboard: Arc<Dashboard>,
     /// Small files that never change while a host runs.
     pub records: Vec<(PathBuf, Vec<u8>)>,
@@ -100,6 +102,7 @@ impl Upkeep {
             fault(state_dir, self.host.write_scripts()),
             fault(state_dir, self.dashboard.put_back()),
             self.token.as_ref().and_then(|token| token.check(was_wiped).err()),
+            self.follow_named_tokens(was_wiped),
         ];
         faults.extend(self.records.iter().map(|(file, contents)| fault(file, refresh(file, contents, 0o600))));
         // Last, so that a caller who gets through finds all else in place.
@@ -111,6 +114,12 @@ impl Upkeep {
             faults.push(fault(socket, bound));
         }
         faults.into_iter().flatten().collect()
+    }
+
+    /// Deleting their file revokes them, so it is put back only if it went together with the state folder.
+    fn follow_named_tokens(&self, folder_was_wiped: bool) -> Option<String> {
+        let put_back = if folder_was_wiped { self.named.put_back() } else { Ok(()) };
+        put_back.and_then(|()| self.named.reload()).err().map(|error| error.message)
     }
 
     /// The keeper and the checkpoint see to their own files.

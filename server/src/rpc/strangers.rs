@@ -99,7 +99,7 @@ pub async fn limit(State(strangers): State<Arc<Strangers>>, mut request: Request
     let Some(peer) = request.extensions().get::<Arc<Peer>>().filter(|peer| peer.is_stranger()).cloned() else {
         return next.run(request).await;
     };
-    if strangers.tokens.admit(&request) {
+    if strangers.tokens.admit(&request) || strangers.tokens.grant(&request).is_some() {
         peer.trust();
         return next.run(request).await;
     }
@@ -131,11 +131,12 @@ mod tests {
     use tonic::transport::server::Connected;
 
     use super::*;
+    use crate::access::NamedTokens;
     use crate::rpc::connections::Room;
 
     #[tokio::test]
     async fn a_call_that_lasts_loses_its_connection_unless_that_has_shown_the_token() {
-        let strangers = Strangers::new(Tokens::new("token".into(), Default::default()));
+        let strangers = Strangers::new(Tokens::new("token".into(), NamedTokens::new("".as_ref()), Default::default()));
         let room = Room::new(&Limits::default());
         let peers = [(); 3].map(|()| room.enter_as_stranger(tokio::io::empty()).connect_info());
         let [lasts, ends, is_trusted] = peers.clone().map(|peer| strangers.take_slot(peer, Duration::ZERO).unwrap());

@@ -84,7 +84,11 @@ impl TerminalService for Api {
     async fn stream_output(&self, call: Request<pb::StreamOutputRequest>) -> Reply<Self::StreamOutputStream> {
         let request = call.into_inner();
         let terminal = id(request.terminal_id)?;
-        let chunks = self.host.view_output(&terminal, request.offset, request.scrollback_once).await.map_err(status)?;
+        let chunks = self
+            .host
+            .view_output(&terminal, request.offset, request.scrollback_once, request.passive)
+            .await
+            .map_err(status)?;
         self.stream(chunks.map(output))
     }
 
@@ -124,8 +128,10 @@ fn terminal(TerminalInfo { spec, pid, size }: TerminalInfo) -> pb::Terminal {
 }
 
 async fn events(host: Arc<Host>, wanted: pb::StreamOutputRequest) -> impl Stream<Item = Event> {
-    let view =
-        async { host.view_output(&TerminalId::new(&wanted.terminal_id)?, wanted.offset, wanted.scrollback_once).await };
+    let view = async {
+        host.view_output(&TerminalId::new(&wanted.terminal_id)?, wanted.offset, wanted.scrollback_once, wanted.passive)
+            .await
+    };
     match view.await {
         Ok(chunks) => chunks.map(|chunk| Event::Output(output(chunk))).left_stream(),
         Err(error) => {

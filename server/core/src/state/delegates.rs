@@ -19,7 +19,8 @@ impl State {
         }
         let first = line.last().copied().unwrap_or(parent);
         if self.count_under(first) >= self.limits.delegates {
-            let what = format!("Terminal {first} has too many delegates. Reuse or close one.");
+            let first = self.terminal(first)?.0.as_named_to(&spec.workspace);
+            let what = format!("There are too many delegates under {first}. Reuse or close one.");
             return Err(Error::limit(what, "delegates", self.limits.delegates));
         }
         Ok(())

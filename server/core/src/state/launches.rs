@@ -27,10 +27,11 @@ pub struct Wanted {
 }
 
 impl Wanted {
-    /// A name is enough to get an agent. Without one, nobody is handed another's worktree or delegate by chance.
+    /// A name or a conversation is enough to get an agent. Without one, nobody is handed another's by chance.
     fn takes(&self, brief: &Brief) -> bool {
-        let (is_named, branch) = (self.name.is_some(), brief.worktree.as_ref().map(|worktree| &worktree.branch));
-        self.name == brief.name
+        let is_named = self.name.is_some() || self.conversation.is_some();
+        let branch = brief.worktree.as_ref().map(|worktree| &worktree.branch);
+        (self.name == brief.name || is_named && self.name.is_none())
             && (self.branch.as_ref() == branch || is_named && self.branch.is_none())
             && (self.parent == brief.parent || is_named && self.parent.is_none())
     }
@@ -82,7 +83,10 @@ impl State {
         }
         self.check_name(spec)?;
         self.check_parent(spec)?;
-        spec.brief().worktree.iter().try_for_each(|worktree| self.check_worktree_is_free(&worktree.path))?;
+        spec.brief()
+            .worktree
+            .iter()
+            .try_for_each(|worktree| self.check_worktree_is_free(&worktree.path, &spec.workspace))?;
         // The owner was open when the call came.
         let aborted =
             |error: Error| if error.reason == Reason::UiSessionNotFound { Error::launch_aborted() } else { error };
@@ -103,13 +107,13 @@ impl State {
     }
 
     /// A closing terminal still has its worktree, since it may yet remove it.
-    pub fn check_worktree_is_free(&self, path: &str) -> Result<()> {
+    pub fn check_worktree_is_free(&self, path: &str, workspace: &WorkspaceId) -> Result<()> {
         let is_there = |spec: &&Arc<TerminalSpec>| spec.brief().worktree.as_ref().is_some_and(|it| it.path == path);
         let Some(other) = self.terminals.values().map(|terminal| &terminal.spec).find(is_there) else { return Ok(()) };
         Err(Reason::BadWorktree.because(format!(
-            "The worktree {} is in use by terminal {}. Choose another branch, or close that terminal.",
+            "The worktree {} is in use by {}. Choose another branch, or close that terminal.",
             quoted(path),
-            other.id
+            other.as_named_to(workspace)
         )))
     }
 
@@ -148,6 +152,17 @@ impl State {
             terminal.life = Life::Running(root);
         }
         self.effects.push(Effect::LaunchEnded(spec.id.clone(), outcome));
+    }
+}
+
+impl TerminalSpec {
+    /// For an error's text. A caller in one workspace is not told the ids of another.
+    pub(super) fn as_named_to(&self, workspace: &WorkspaceId) -> String {
+        if self.workspace == *workspace {
+            format!("terminal {}", self.id)
+        } else {
+            "a terminal of another workspace".into()
+        }
     }
 }
 
