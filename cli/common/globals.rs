@@ -73,6 +73,10 @@ impl Globals {
         self.host.is_some()
     }
 
+    pub fn is_ssh(&self) -> bool {
+        self.url().is_some_and(|url| url.starts_with("ssh:"))
+    }
+
     pub fn client(&self) -> Result<Client> {
         let Some(url) = self.url() else { return Ok(Client::unix(self.socket_path()?)) };
         if !url.to_ascii_lowercase().starts_with("http") {

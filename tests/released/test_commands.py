@@ -210,3 +210,10 @@ def test_that_config_lacks_nothing_that_the_release_takes(sandbox: Sandbox):
                 container[key] = value
     assert {"kept_turns", "bracketed_paste", "final_stop"} <= set().union(*used)
     assert [choices - names for choices, names in used.items() if choices - names] == []
+
+
+def test_a_relay_refuses_the_released_host_which_would_take_far_pids_for_its_own(sandbox: Sandbox):
+    with open_rig(sandbox, RELEASE.binary):
+        printed = sandbox.run(paths.agenthost(), "relay", check=False).stdout
+    assert "\nfailed It is older" in printed
+    assert "agenthost restart" in printed

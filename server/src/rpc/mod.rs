@@ -15,6 +15,7 @@ mod strangers;
 mod tcp;
 mod terminals;
 mod token;
+mod tunnel;
 mod turns;
 mod ui_sessions;
 mod unix;
@@ -30,6 +31,7 @@ use agenthost_proto::v1::host_service_server::HostServiceServer;
 use agenthost_proto::v1::process_service_server::ProcessServiceServer;
 use agenthost_proto::v1::terminal_service_server::TerminalServiceServer;
 use agenthost_proto::v1::token_service_server::{self, TokenServiceServer};
+use agenthost_proto::v1::tunnel_service_server::TunnelServiceServer;
 use agenthost_proto::v1::ui_session_service_server::UiSessionServiceServer;
 use agenthost_sys::socket::Listener;
 use agenthost_sys::vital;
@@ -149,6 +151,7 @@ async fn routes(api: Api, named: NamedTokens) -> Result<Routes, ServeError> {
         )*};
     }
     add!(AgentServiceServer, TerminalServiceServer, UiSessionServiceServer, ProcessServiceServer, HostServiceServer);
+    add!(TunnelServiceServer);
     let report = async move |is_well: bool| {
         let serving = if is_well { ServingStatus::Serving } else { ServingStatus::NotServing };
         for name in &names {
