@@ -176,6 +176,7 @@ fn each_kind_of_code_stays_in_its_room() {
         (
             r"\bagenthost_proto\b",
             &[
+                "access",
                 "error",
                 "fuzzing",
                 "history",
