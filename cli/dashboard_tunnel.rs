@@ -5,7 +5,7 @@
 use std::{io::Write, net::Ipv4Addr};
 
 use agenthost_client::{
-    Client,
+    Client, SshError,
     v1::{
         OpenDashboardRequest, OpenDashboardResponse, TunnelDashboardRequest, tunnel_service_client::TunnelServiceClient,
     },
@@ -70,8 +70,13 @@ impl Tunnel {
                     connections.spawn(carry(self.client.clone(), browser));
                 }
                 Some(Ok(outcome)) = connections.join_next() => {
-                    // The page tries again by itself, so one outage is told once.
-                    let fault = outcome.err().map(|status| globals.describe_status(&status));
+                    // The page tries again by itself. So a refused login must end this, and an outage is told once.
+                    let fault = match outcome {
+                        Err(status) if SshError::of(&status).is_some_and(SshError::is_lasting) => {
+                            return Err(status.into());
+                        }
+                        outcome => outcome.err().map(|status| globals.describe_status(&status)),
+                    };
                     if let Some(fault) = fault.as_ref().filter(|_| fault != last_fault) {
                         output::note(fault);
                     }
