@@ -8,7 +8,10 @@ use std::{
 use agenthost_client::v1::{OpenDashboardRequest, OpenDashboardResponse};
 use anyhow::Result;
 
-use crate::common::{Exit, Globals, output};
+use crate::{
+    common::{Exit, Globals, output},
+    dashboard_tunnel::Tunnel,
+};
 
 /// Open the dashboard in a browser, signed in
 #[derive(clap::Args)]
@@ -24,7 +27,10 @@ pub struct Args {
 #[tokio::main(flavor = "current_thread")]
 pub async fn run(args: Args, globals: &Globals) -> Result<Exit> {
     let client = globals.running_client().await?;
-    let link = if globals.is_remote() {
+    let tunnel = if globals.is_ssh() { Some(Tunnel::open(client.clone(), args.port).await?) } else { None };
+    let link = if let Some(tunnel) = &tunnel {
+        tunnel.link.clone()
+    } else if globals.is_remote() {
         // That machine's loopback is out of reach, but its TCP listener serves the page too.
         output::note("Sign in with the text of the host's token file.");
         OpenDashboardResponse { url: globals.address(), ..Default::default() }
@@ -42,7 +48,10 @@ pub async fn run(args: Args, globals: &Globals) -> Result<Exit> {
             "No browser was found, so open that link yourself, or name a browser in BROWSER."
         });
     }
-    Ok(Exit::OK)
+    match tunnel {
+        Some(tunnel) => tunnel.serve(globals).await,
+        None => Ok(Exit::OK),
+    }
 }
 
 fn open(target: &str) -> bool {

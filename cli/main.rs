@@ -9,6 +9,7 @@ mod clear;
 mod common;
 mod completions;
 mod dashboard;
+mod dashboard_tunnel;
 mod doctor;
 mod echo_agent;
 mod explain;
@@ -24,6 +25,7 @@ mod log;
 mod mcp;
 mod metrics;
 mod questions;
+mod relay;
 mod respond;
 mod restart;
 mod resume;
@@ -35,6 +37,7 @@ mod shell_init;
 mod status;
 mod stop;
 mod terminals;
+mod token;
 mod usage;
 mod wait;
 mod watch;
@@ -105,6 +108,8 @@ commands! {
     Hooks => hooks,
     Hook => hook,
     Serve => serve,
+    Relay => relay,
+    Token => token,
     Status => status,
     Metrics => metrics,
     Restart => restart,

@@ -94,6 +94,10 @@ async fn check_host(client: &Client, globals: &Globals) -> Result<Finding, Strin
     Ok(match status.version == own {
         true if !status.degraded.is_empty() => Level::Problem.about("host", format!("{runs} {}", status.degraded)),
         true => Level::Ok.about("host", runs),
+        false if globals.is_remote() => Level::Problem.about(
+            "host",
+            format!("{runs} This command is {own}. Upgrade the older one, and restart the host. {}", status.degraded),
+        ),
         false => Level::Problem.about(
             "host",
             format!("{runs} This command is {own}. `agenthost restart` switches to it. {}", status.degraded),

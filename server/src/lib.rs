@@ -1,5 +1,7 @@
 //! The host behind the `agenthost` command. `docs/architecture.md` is the map of this crate.
 
+#[doc(hidden)]
+pub mod access;
 mod catalog;
 mod children;
 mod claims;
@@ -19,6 +21,7 @@ mod hooks;
 mod host;
 mod installer;
 mod keeper;
+mod listening;
 mod liveness;
 mod machines;
 mod metrics;

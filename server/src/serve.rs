@@ -15,12 +15,14 @@ use agenthost_sys::{descriptors, marks, signals, slow, vital};
 use tokio::runtime::Builder;
 use tokio::signal::unix::{SignalKind, signal};
 
+use crate::access::NamedTokens;
 use crate::children;
 use crate::claims::{self, Claim, bind, claim_folder};
 use crate::config::Config;
 use crate::error::{OrExplain, ServeError};
 use crate::host::{Host, Paths};
 use crate::keeper::Keeper;
+use crate::listening::{self, PORT_FILE};
 use crate::rpc::{self, TcpOptions};
 use crate::store::{Database, LastStart, Writer};
 use crate::succession::{self, LastHost};
@@ -102,7 +104,7 @@ async fn run(
     claims: Arc<[Claim; 2]>,
 ) -> Result<Arc<Host>, ServeError> {
     let Paths { socket, state_dir, bin } = paths.clone();
-    let (tcp, token) = match &options.tcp {
+    let (tcp, token) = match listening::tcp_options(options.tcp.as_ref(), &options.arguments, &config.listen)? {
         Some(tcp) => Some(tcp.bind(&state_dir).await?).unzip(),
         None => (None, None),
     };
@@ -122,6 +124,13 @@ async fn run(
     last.keep_agents_in_use(&mut config, &loaded.records, &children);
     let mut records = vec![LastHost::record(&socket, &state_dir, &config)];
     records.extend(std::fs::read(state_dir.join(MACHINE)).map(|owner| (state_dir.join(MACHINE), owner)));
+    match &tcp {
+        Some(tcp) => records.push((state_dir.join(PORT_FILE), format!("{}\n", tcp.address.port()).into())),
+        None => drop(std::fs::remove_file(state_dir.join(PORT_FILE))),
+    }
+    // The upkeep reports a file that cannot be read, and until then no named token works.
+    let named = NamedTokens::new(&state_dir);
+    named.reload().ok();
     let host = Host::new(config, paths, keeper, writer);
     // The upkeep reports what fails here and tries again, so that a full disk does not leave agents with no host.
     host.write_scripts().ok();
@@ -155,20 +164,26 @@ async fn run(
         socket: bound,
         arguments,
         token,
+        named: named.clone(),
         dashboard: dashboard.clone(),
         records,
     };
     let upkeep = vital::spawn(Arc::new(upkeep).run());
-    rpc::run(host.clone(), unix, tcp, page, dashboard).await?;
+    rpc::run(host.clone(), unix, tcp, page, dashboard, named).await?;
     tokio::time::timeout(SHUTDOWN_PATIENCE, upkeep).await.ok();
     Ok(host)
 }
 
 /// Says whether a host with these options could take over from the one that runs. It changes nothing.
 pub fn check(options: &ServeOptions) -> Result<(), ServeError> {
-    let (_, socket, state_dir) = read_options(options)?;
+    let (config, socket, state_dir) = read_options(options)?;
     claims::check(&socket, &state_dir)?;
-    options.tcp.iter().try_for_each(|tcp| tcp.check(&state_dir))?;
+    if let Some(tcp) = listening::tcp_options(options.tcp.as_ref(), &options.arguments, &config.listen)? {
+        tcp.check(&state_dir)?;
+        if options.tcp.is_none() {
+            listening::check_new_port(&tcp.address, &state_dir)?;
+        }
+    }
     Database::check_format(&options.state_dir).or_explain("use the checkpoint in", &options.state_dir, NEWER_OR_OTHER)
 }
 

@@ -25,18 +25,28 @@ pub(super) enum Answerer<'a> {
 }
 
 impl Host {
-    /// Oldest first.
-    pub fn questions(&self, workspace: Option<WorkspaceId>, terminal: Option<TerminalId>) -> Result<Vec<OpenQuestion>> {
+    /// Oldest first. A caller that `is_passive` will not answer, so no question is held for it.
+    pub fn questions(
+        &self,
+        workspace: Option<WorkspaceId>,
+        terminal: Option<TerminalId>,
+        is_passive: bool,
+    ) -> Result<Vec<OpenQuestion>> {
         self.update(|state, handles| {
+            let mut note = |interest| {
+                if !is_passive {
+                    handles.attention.note(interest);
+                }
+            };
             let Some(id) = terminal else {
                 let questions = state.questions_in(workspace.as_ref());
-                handles.attention.note(workspace.map_or(Interest::Everywhere, Interest::Workspace));
+                note(workspace.map_or(Interest::Everywhere, Interest::Workspace));
                 return Ok(questions);
             };
             let (spec, _) = state.terminal(&id)?;
             let is_in = workspace.is_none_or(|workspace| workspace == spec.workspace);
             let questions = state.questions_of(&id).filter(|_| is_in).collect();
-            handles.attention.note(Interest::Terminal(id));
+            note(Interest::Terminal(id));
             Ok(questions)
         })
     }

@@ -13,6 +13,7 @@ use subtle::ConstantTimeEq;
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
 
+use crate::access::{Grant, NamedTokens};
 use crate::error::status;
 use crate::secrets::{hmac_hex, random_hex};
 
@@ -25,6 +26,7 @@ const OPEN_REQUEST_PATIENCE: Duration = Duration::from_secs(5);
 /// What one listener takes as a token. `web/tabs.rs` says what the three last fields are for.
 pub struct Tokens {
     lasting: String,
+    named: NamedTokens,
     finished: CancellationToken,
     pub tab_key: String,
     pub challenge: String,
@@ -32,11 +34,17 @@ pub struct Tokens {
 }
 
 impl Tokens {
-    pub fn new(lasting: String, finished: CancellationToken) -> Arc<Self> {
+    pub fn new(lasting: String, named: NamedTokens, finished: CancellationToken) -> Arc<Self> {
         let (tab_key, challenge) = (hmac_hex(&lasting, "agenthost tab key"), random_hex(64));
-        Arc::new(Self { tab_token: hmac_hex(&tab_key, &challenge), lasting, finished, tab_key, challenge })
+        Arc::new(Self { tab_token: hmac_hex(&tab_key, &challenge), lasting, named, finished, tab_key, challenge })
     }
 
+    /// The rights of the named token that the request has, unless it has expired.
+    pub fn grant(&self, request: &Request) -> Option<Arc<Grant>> {
+        self.named.find(bearer(request)?).filter(|grant| grant.check().is_ok())
+    }
+
+    /// Whether the request has the listener's own token, which may do everything.
     pub fn admit(&self, request: &Request) -> bool {
         let is = |token: &str| bearer(request).is_some_and(|given| given.as_bytes().ct_eq(token.as_bytes()).into());
         // A host that has finished gives up its port while it still serves open connections.
@@ -49,19 +57,25 @@ pub fn bearer(request: &Request) -> Option<&str> {
     scheme.eq_ignore_ascii_case("bearer").then_some(token.trim())
 }
 
-pub async fn require_token(State(tokens): State<Arc<Tokens>>, request: Request, next: Next) -> Response {
+pub async fn require_token(State(tokens): State<Arc<Tokens>>, mut request: Request, next: Next) -> Response {
     if tokens.admit(&request) {
+        next.run(request).await
+    } else if let Some(grant) = tokens.grant(&request) {
+        request.extensions_mut().insert(grant);
         next.run(request).await
     } else if request.uri().path().starts_with(HEALTH) {
         match read_whole(request, OPEN_REQUEST_PATIENCE).await {
             Ok(request) => next.run(request).await,
             Err(refusal) => refusal.into_http(),
         }
+    } else if let Some(expired) = bearer(&request).and_then(|secret| tokens.named.find(secret)?.check().err()) {
+        expired.into_http()
     } else if tokens.finished.is_cancelled() {
         status(Error::stopping()).into_http()
     } else {
         let fix = "Send `authorization: Bearer <the text of the host's token file>`.";
-        status(Reason::Unauthenticated.because(format!("The token is missing or wrong. {fix}"))).into_http()
+        status(Reason::Unauthenticated.because(format!("The token is missing or wrong, or was revoked. {fix}")))
+            .into_http()
     }
 }
 
@@ -98,7 +112,7 @@ mod tests {
 
     #[test]
     fn a_tabs_token_ends_as_the_host_gives_up_its_port() {
-        let tokens = Tokens::new("token".into(), CancellationToken::new());
+        let tokens = Tokens::new("token".into(), NamedTokens::new("".as_ref()), CancellationToken::new());
         let request = Request::builder().header(AUTHORIZATION, format!("Bearer {}", tokens.tab_token));
         let request = request.body(Body::empty()).unwrap();
         assert!(tokens.admit(&request));
