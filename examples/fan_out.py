@@ -1,72 +1,30 @@
 """Gives one prompt to an agent in each of several workspaces at once, and prints their replies.
 
-Generate the client once, from the root of the repository:
-
-    pip install grpcio grpcio-tools
-    mkdir -p target/python
-    python -m grpc_tools.protoc -Iproto --python_out=target/python --grpc_python_out=target/python \\
-        proto/agenthost/v1/*.proto
-
-Then, with a host running:
-
-    export AGENTHOST_SOCKET=$(agenthost status --json | jq -r .socket)
-    PYTHONPATH=target/python python examples/fan_out.py claude "run the tests" ~/src/api ~/src/web
+pip install ./client/python
+python examples/fan_out.py claude "run the tests" ~/src/api ~/src/web
 """
 
-import argparse
-import os
+import asyncio
 import sys
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from pathlib import Path
 
-import grpc
-from agenthost.v1.agent_service_pb2 import GetOrCreateRequest, PromptRequest
-from agenthost.v1.agent_service_pb2_grpc import AgentServiceStub
-from agenthost.v1.binding_pb2 import TURN_STATUS_COMPLETED, TurnStatus
+from agenthost import AsyncClient, Turn, v1
 
 
-@dataclass(frozen=True)
-class Outcome:
-    completed: bool
-    text: str
+async def main(agent: str, prompt: str, *folders: str) -> bool:
+    async with AsyncClient() as client:
+        asked = (client.ask(agent, prompt, workspace=Path(folder)) for folder in folders)
+        turns = await asyncio.gather(*asked, return_exceptions=True)
+    replies = [it.reply if isinstance(it, Turn) and it.status == v1.TURN_STATUS_COMPLETED else None for it in turns]
+    for folder, turn, reply in zip(folders, turns, replies, strict=True):
+        # An agent's words must not act on the reader's terminal.
+        text = "".join(
+            it if it.isprintable() or it in "\n\t" else "?" for it in (str(turn) if reply is None else reply)
+        )
+        print(f"{folder}: {text}", file=sys.stderr if reply is None else sys.stdout)
+    return None not in replies
 
 
-def ask(agents: AgentServiceStub, workspace_id: str, agent_id: str, prompt: str) -> Outcome:
-    """Reuses or launches the workspace's agent, and waits until its turn ends or needs a person."""
-    try:
-        binding = agents.GetOrCreate(GetOrCreateRequest(workspace_id=workspace_id, agent_id=agent_id)).binding
-        turn = agents.Prompt(PromptRequest(terminal_id=binding.terminal_id, text=prompt, wait=True)).turn
-    except grpc.RpcError as error:
-        return Outcome(False, f"{error.code().name}: {error.details()}")
-    if turn.status == TURN_STATUS_COMPLETED:
-        return Outcome(True, turn.reply)
-    return Outcome(False, f"{TurnStatus.Name(turn.status)}: {turn.detail}")
-
-
-def printable(text: str) -> str:
-    """An agent's words must not act on the reader's terminal."""
-    return "".join(char if char.isprintable() or char in "\n\t" else repr(char)[1:-1] for char in text)
-
-
-def main() -> int:
-    parser = argparse.ArgumentParser(description="Gives one prompt to an agent in each of several workspaces.")
-    parser.add_argument("--socket", default=os.environ.get("AGENTHOST_SOCKET"), help="default: AGENTHOST_SOCKET")
-    parser.add_argument("agent", help="an agent id, such as claude or echo")
-    parser.add_argument("prompt")
-    parser.add_argument("workspaces", nargs="+", metavar="workspace", help="a folder's absolute path")
-    args = parser.parse_args()
-    if not args.socket:
-        parser.error("pass --socket or set AGENTHOST_SOCKET; `agenthost status` shows the path")
-
-    failures = 0
-    with grpc.insecure_channel(f"unix:{args.socket}") as channel, ThreadPoolExecutor(len(args.workspaces)) as pool:
-        agents = AgentServiceStub(channel)
-        outcomes = pool.map(lambda workspace: ask(agents, workspace, args.agent, args.prompt), args.workspaces)
-        for workspace, outcome in zip(args.workspaces, outcomes, strict=True):
-            print(f"{workspace}: {printable(outcome.text)}", file=sys.stdout if outcome.completed else sys.stderr)
-            failures += not outcome.completed
-    return 1 if failures else 0
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+if len(sys.argv) < 4:
+    sys.exit("usage: fan_out.py AGENT PROMPT FOLDER...")
+sys.exit(0 if asyncio.run(main(*sys.argv[1:])) else 1)

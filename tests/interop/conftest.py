@@ -26,11 +26,6 @@ def pytest_unconfigure() -> None:
 
 
 @pytest.fixture
-def stubs_dir() -> Path:
-    return Path(STUBS.name)
-
-
-@pytest.fixture
 def sandbox() -> Iterator[Sandbox]:
     with open_sandbox() as opened:
         yield opened

@@ -1,5 +1,6 @@
 """The programs in examples/, run against a real host."""
 
+import subprocess
 import sys
 from pathlib import Path
 
@@ -10,11 +11,21 @@ from support import paths
 from support.host import Host
 
 
+@pytest.fixture(scope="session")
+def python_package(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    """A folder with the package, which must not hide this suite's own `agenthost.v1`."""
+    folder = tmp_path_factory.mktemp("package")
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--no-build-isolation", "--target"]
+    subprocess.run([*pip, folder, paths.REPO / "client/python"], check=True)
+    return folder
+
+
 @pytest.fixture(params=["python", "rust"])
-def fan_out(request: pytest.FixtureRequest, stubs_dir: Path) -> list[str | Path]:
+def fan_out(request: pytest.FixtureRequest) -> list[str | Path]:
     if request.param == "rust":
         return [paths.rust_example("fan_out")]
-    return ["env", f"PYTHONPATH={stubs_dir}", sys.executable, paths.REPO / "examples/fan_out.py"]
+    package = request.getfixturevalue("python_package")
+    return ["env", f"PYTHONPATH={package}", sys.executable, paths.REPO / "examples/fan_out.py"]
 
 
 def test_fan_out_prompts_one_agent_in_each_workspace(host: Host, fan_out: list[str | Path]) -> None:
