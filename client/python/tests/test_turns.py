@@ -130,7 +130,7 @@ def test_the_async_client_streams_each_event_once_across_a_crash(sandbox: Sandbo
     asyncio.run(main())
 
 
-def test_a_host_that_stays_away_is_an_error_and_is_not_started_again(sandbox: Sandbox) -> None:
+def test_a_host_that_stays_away_is_an_error_until_the_next_call(sandbox: Sandbox) -> None:
     with Client(patience=0.1) as client:
         pid = client.status().pid
 

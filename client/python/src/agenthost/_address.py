@@ -9,7 +9,7 @@ from urllib.parse import quote, urlsplit
 import grpc
 
 from . import _paths
-from ._errors import AgentHostError, from_rpc, invalid, unreachable
+from ._errors import AgentHostError, invalid, unreachable
 
 
 class Address:
@@ -23,8 +23,16 @@ class Address:
         """What gRPC connects to."""
         raise NotImplementedError
 
-    def explain(self, error: grpc.RpcError) -> AgentHostError:
-        return from_rpc(error, self.name)
+    def ensure_host(self) -> None:
+        """Starts a host if none runs, where that can be done."""
+
+    @property
+    def must_reconnect(self) -> bool:
+        """The way to the host is down, and gRPC cannot mend that by itself."""
+        return False
+
+    def reconnect(self) -> None:
+        pass
 
     def close(self) -> None:
         pass
@@ -43,7 +51,6 @@ class Local(Address):
         return unix_target(self._path)
 
     def ensure_host(self) -> None:
-        """Returns once a host listens."""
         if self._listens():
             return
         if self._binary is None:
@@ -122,7 +129,7 @@ def unix_target(path: Path) -> str:
 
 
 def bad_url(url: str) -> AgentHostError:
-    return invalid(f"{url!r} is not a host's URL. Write it as http://HOST:PORT or https://HOST:PORT.")
+    return invalid(f"{url!r} is not a host's URL. Write it as ssh://HOST, http://HOST:PORT or https://HOST:PORT.")
 
 
 def _read(path: Path, what: str) -> str:

@@ -18,6 +18,7 @@ from .._paths import StrPath
 from .._requests import AskOptions, LaunchOptions, PromptOptions, Response, RunOptions
 from .._results import Outcome
 from .._schema import Schema, SchemaSource
+from .._ssh import Ssh
 from ..v1.host_service_pb2_grpc import HostServiceStub
 from ..v1.process_service_pb2_grpc import ProcessServiceStub
 from ..v1.terminal_service_pb2_grpc import TerminalServiceStub
@@ -64,7 +65,9 @@ class AsyncClient:
             raise invalid("Both `host` and `socket` are given. Leave one out.")
         url = host or (None if socket else os.environ.get("AGENTHOST_HOST"))
         address: _address.Address
-        if url:
+        if url and url.startswith("ssh:"):
+            address = Ssh(url)
+        elif url:
             token_path = _paths.given(token_file, "AGENTHOST_TOKEN_FILE")
             address = _address.Tcp(url, token, token_path, _paths.given(ca_cert, "AGENTHOST_CA_CERT"))
         else:
@@ -216,13 +219,17 @@ class AsyncClient:
         """Makes any call, such as `client.agents.ListAgents`. Set `repeat` if it is safe to make it twice."""
         connection = self._connection
         await connection.reach()
-        return await (connection.call(method, request) if repeat else connection.call_once(method, request))
+        if repeat:
+            return await connection.call(method, request)
+        await connection.settle()
+        return await connection.call_once(method, request)
 
     async def call_stream(
         self, method: rpc.UnaryStreamMultiCallable[Request, Reply], request: Request
     ) -> AsyncGenerator[Reply, None]:
         """Opens any stream, such as `client.terminals.StreamOutput`. It is not opened again."""
         await self._connection.reach()
+        await self._connection.settle()
         async with aclosing(self._connection.stream(method, request)) as messages:
             async for message in messages:
                 yield message

@@ -11,7 +11,7 @@ import grpc
 from .. import v1
 from .._address import Address, Local
 from .._clock import Outage
-from .._errors import AgentHostError
+from .._errors import AgentHostError, from_rpc
 from ..v1.agent_service_pb2_grpc import AgentServiceStub
 from ..v1.host_service_pb2_grpc import HostServiceStub
 from ..v1.terminal_service_pb2_grpc import TerminalServiceStub
@@ -51,6 +51,7 @@ class Connection:
         self._channels: dict[str, rpc.Channel] = {}
         self._is_closed = False
         self._has_answered = False
+        self._was_lost = False
 
     @property
     def is_local(self) -> bool:
@@ -76,19 +77,29 @@ class Connection:
     async def reach(self) -> None:
         """Comes first in each of the client's methods, and never in a retry: a host that was stopped stays so."""
         self._check_open()
-        if isinstance(self.address, Local):
+        # A far host that has never answered may be a mistyped address, which must fail at once.
+        is_patient = self._has_answered and not self.is_local
+        try:
             await to_thread(self.address.ensure_host)
-        elif not self._has_answered:
-            # Once only, so that a mistyped address fails at once.
+        except AgentHostError as error:
+            if not (is_patient and error.is_disconnect):
+                raise
+        if not is_patient and not self.is_local:
             await self.call_once(HostServiceStub(self.channel).GetStatus, v1.GetStatusRequest())
-            self._has_answered = True
+        self._has_answered = True
+
+    async def settle(self) -> None:
+        """Comes before a call that is not repeated. After an outage gRPC refuses calls until it next connects."""
+        if self._was_lost:
+            await self.call(HostServiceStub(self.channel).GetStatus, v1.GetStatusRequest())
+            self._was_lost = False
 
     async def call_once(self, method: rpc.UnaryUnaryMultiCallable[Request, Reply], request: Request) -> Reply:
-        self._check_open()
+        await self._prepare()
         try:
             return await method(request, metadata=self.address.metadata)
         except grpc.RpcError as error:
-            raise self.address.explain(error) from None
+            raise self._explain(error) from None
 
     async def call(self, method: rpc.UnaryUnaryMultiCallable[Request, Reply], request: Request) -> Reply:
         """Repeats the call while the host is away, so it must be safe to repeat."""
@@ -110,13 +121,13 @@ class Connection:
     async def stream(
         self, method: rpc.UnaryStreamMultiCallable[Request, Reply], request: Request, timeout: float | None = None
     ) -> AsyncGenerator[Reply, None]:
-        self._check_open()
+        await self._prepare()
         call = method(request, metadata=self.address.metadata, timeout=timeout)
         try:
             async for message in call:
                 yield message
         except grpc.RpcError as error:
-            raise self.address.explain(error) from None
+            raise self._explain(error) from None
         finally:
             call.cancel()
 
@@ -130,6 +141,16 @@ class Connection:
         while self._channels:
             await self._channels.popitem()[1].close()
         await to_thread(self.address.close)
+
+    async def _prepare(self) -> None:
+        self._check_open()
+        if self.address.must_reconnect:
+            await to_thread(self.address.reconnect)
+
+    def _explain(self, error: grpc.RpcError) -> AgentHostError:
+        explained = from_rpc(error, self.address.name)
+        self._was_lost |= explained.is_disconnect
+        return explained
 
     def _check_open(self) -> None:
         if self._is_closed:
