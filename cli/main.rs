@@ -20,6 +20,7 @@ mod keeper;
 mod kill;
 mod list;
 mod log;
+mod man;
 mod mcp;
 mod metrics;
 mod questions;
@@ -29,6 +30,7 @@ mod resume;
 mod run;
 mod screen;
 mod serve;
+mod service;
 mod shell;
 mod shell_init;
 mod status;
@@ -104,11 +106,13 @@ commands! {
     Hooks => hooks,
     Hook => hook,
     Serve => serve,
+    Service => service,
     Status => status,
     Metrics => metrics,
     Restart => restart,
     Stop => stop,
     Completions => completions,
+    Man => man,
     EchoAgent => echo_agent,
     Keeper => keeper,
 }

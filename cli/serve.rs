@@ -48,7 +48,7 @@ pub struct Args {
 
 impl Args {
     /// The same options, but for the log's, in words that hold in any folder and environment.
-    fn to_words(&self, globals: &Globals) -> io::Result<Vec<OsString>> {
+    pub fn to_words(&self, globals: &Globals) -> io::Result<Vec<OsString>> {
         let mut words = Vec::new();
         let files = [
             ("--config", self.config.clone()),

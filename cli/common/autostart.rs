@@ -11,19 +11,30 @@ use std::{
     time::{Duration, Instant},
 };
 
-use agenthost_client::{Client, paths::Paths, v1::GetStatusRequest};
+use agenthost_client::{
+    Client,
+    paths::Paths,
+    v1::{GetStatusRequest, GetStatusResponse},
+};
 use agenthost_server::LastStart;
 use anyhow::{Context, Result, bail};
 use tonic::Status;
+
+use super::service::Manager;
 
 const START_TIMEOUT: Duration = Duration::from_secs(60);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(25);
 const POLL_INTERVAL: Duration = Duration::from_millis(5);
 
-/// A frozen host is no disconnect, since starting another would not help.
 pub async fn probe(client: &Client) -> Result<(), Status> {
+    status(client).await.map(drop)
+}
+
+/// A frozen host is no disconnect, since starting another would not help.
+pub async fn status(client: &Client) -> Result<GetStatusResponse, Status> {
     let frozen = |_| Status::deadline_exceeded("The host takes connections but does not answer. Resume or end it.");
-    tokio::time::timeout(PROBE_TIMEOUT, client.host().get_status(GetStatusRequest {})).await.map_err(frozen)?.map(drop)
+    let answer = tokio::time::timeout(PROBE_TIMEOUT, client.host().get_status(GetStatusRequest {})).await;
+    Ok(answer.map_err(frozen)??.into_inner())
 }
 
 /// Returns once a host answers `client`, or with the error of the one that failed to start.
@@ -33,6 +44,13 @@ pub async fn start(client: &Client, paths: &Paths) -> Result<()> {
     // Callers take turns, so that what the log gains meanwhile is the error of this caller's host.
     let _turn = take_turn(folder).with_context(unusable)?;
     if probe(client).await.is_ok() {
+        return Ok(());
+    }
+    // A host of our own would keep the service's out. If that one fails, ours tells why.
+    if let Some(manager) = Manager::of(&paths.socket)
+        && manager.start().is_ok()
+        && manager.wait_for_host(client).await.is_ok()
+    {
         return Ok(());
     }
     let log_path = folder.join("host.log");
@@ -65,7 +83,8 @@ pub async fn start(client: &Client, paths: &Paths) -> Result<()> {
     }
 }
 
-fn take_turn(state_dir: &Path) -> io::Result<File> {
+/// While the file is open, no other command starts a host.
+pub fn take_turn(state_dir: &Path) -> io::Result<File> {
     DirBuilder::new().recursive(true).mode(0o700).create(state_dir)?;
     let lock = open_private(&state_dir.join("start.lock"))?;
     lock.lock()?;

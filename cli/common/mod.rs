@@ -1,6 +1,6 @@
 //! What several commands share.
 
-mod autostart;
+pub mod autostart;
 pub mod caller;
 mod exit;
 mod globals;
@@ -14,6 +14,7 @@ pub mod prompt;
 pub mod question;
 pub mod raw_mode;
 pub mod render;
+pub mod service;
 pub mod target;
 pub mod turn;
 pub mod turn_events;

@@ -42,10 +42,3 @@ fn assert_same(actual: &BTreeMap<String, String>, documented: &BTreeMap<String, 
     let stale: Vec<_> = documented.keys().filter(|key| !actual.contains_key(*key)).collect();
     assert!(!actual.is_empty() && missing.is_empty() && stale.is_empty(), "{page} lacks {missing:?} and has {stale:?}");
 }
-
-#[test]
-fn the_launchd_job_is_not_throttled_and_has_a_log() {
-    let page = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/recovery.md")).unwrap();
-    assert!(page.contains("<key>ProcessType</key><string>Interactive</string>"));
-    assert!(page.contains("<key>StandardErrorPath</key><string>/"));
-}

@@ -31,6 +31,11 @@ impl Setups {
         Ok(Self { catalog: Config::load(config)?.catalog, env: Environment::of_host() })
     }
 
+    /// Every agent of the catalog.
+    pub fn ids(&self) -> Vec<String> {
+        self.catalog.agents().map(|agent| agent.id.to_string()).collect()
+    }
+
     pub fn of(&self, id: &str) -> Option<AgentSetup<'_>> {
         Some(AgentSetup { agent: self.catalog.agent_named(id).ok()?, env: &self.env })
     }

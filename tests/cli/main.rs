@@ -10,6 +10,7 @@ mod autostart;
 mod bg;
 mod client;
 mod commands;
+mod completions;
 mod help;
 mod history;
 mod hook;
@@ -20,6 +21,8 @@ mod proxy;
 mod pty;
 mod recovery;
 mod run;
+#[cfg(target_os = "linux")]
+mod service;
 mod tcp;
 mod ui_sessions;
 mod user;

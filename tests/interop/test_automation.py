@@ -39,7 +39,9 @@ def test_the_nightly_job_is_killed_midway_and_each_task_ends_once(
     assert len(NIGHTLY.read_text().splitlines()) <= 20
     for name, text in TASKS.items():
         (sandbox.folder("project/tasks") / f"{name}.md").write_text(text)
-    sandbox.run("sh", "-c", "git init -q -b main && git add . && git -c user.name=t -c user.email=t@example.com commit -qm 1")
+    sandbox.run(
+        "sh", "-c", "git init -q -b main && git add . && git -c user.name=t -c user.email=t@example.com commit -qm 1"
+    )
 
     def times_asked(name: str) -> int:
         return sum(TASKS[name] in prompt for prompt in model.prompts())
@@ -73,12 +75,17 @@ def test_claude_asks_codex_through_mcp(host: Host, model: Model, env: dict[str, 
     turn = json.loads(sandbox.agenthost("run", "claude", "MOCK_DELEGATE(codex)", *options, env=env).stdout)
     assert turn["result"] == "MOCK-AFTER-TOOL"
 
-    [delegated] = [request for request in model.requests() if request["text"] == "the delegated task" and request["tools"]]
+    [delegated] = [
+        request for request in model.requests() if request["text"] == "the delegated task" and request["tools"]
+    ]
     [told] = [request for request in model.requests() if request["after_tool"]]
     assert delegated["path"].endswith("/responses")
     assert delegated["reply"]["text"] in told["last"]
     assert told["model"] == "claude-mock-7"
-    assert [(it.agent_id, it.parent_terminal_id) for it in host.bindings()] == [("claude", ""), ("codex", turn["terminalId"])]
+    assert [(it.agent_id, it.parent_terminal_id) for it in host.bindings()] == [
+        ("claude", ""),
+        ("codex", turn["terminalId"]),
+    ]
     sandbox.agenthost("kill", "claude")
     wait_for(lambda: not host.status().counts.terminals, "the delegate to close with its parent")
 
