@@ -73,7 +73,7 @@ impl Cursor {
 
 /// The value of `id` that ends with the mark, without it.
 fn marked(matches: &ArgMatches, id: &str) -> Option<String> {
-    let value = matches.try_get_raw(id).ok()??.last()?;
+    let value = matches.try_get_raw(id).ok()??.next_back()?;
     Some(value.to_str()?.strip_suffix(MARK)?.to_owned())
 }
 
