@@ -22,6 +22,7 @@ mod keeper;
 mod kill;
 mod list;
 mod log;
+mod man;
 mod mcp;
 mod metrics;
 mod questions;
@@ -32,6 +33,7 @@ mod resume;
 mod run;
 mod screen;
 mod serve;
+mod service;
 mod shell;
 mod shell_init;
 mod status;
@@ -110,11 +112,13 @@ commands! {
     Serve => serve,
     Relay => relay,
     Token => token,
+    Service => service,
     Status => status,
     Metrics => metrics,
     Restart => restart,
     Stop => stop,
     Completions => completions,
+    Man => man,
     EchoAgent => echo_agent,
     Bridge => bridge,
     Keeper => keeper,

@@ -8,7 +8,7 @@ const READ: &str = "Check Watch ServerReflectionInfo ListAgents CheckPolicy List
     GetMetrics ListHosts";
 const PROMPT: &str = "GetOrCreate Prompt Respond CancelTurn Interrupt DisposeTerminal ResolveFolder";
 const WHOLE_HOST: &str = "GetMetrics Stop Restart OpenDashboard CreateToken ListTokens RevokeToken OpenUiSession \
-    CloseUiSession WatchUiSession ReportEvent AwaitAnswer RegisterTerminal TunnelDashboard ListHosts Release \
+    CloseUiSession WatchUiSession ReportEvent AwaitAnswer Bridge RegisterTerminal TunnelDashboard ListHosts Release \
     ResolveFolder CloseDashboard";
 
 #[tokio::test]

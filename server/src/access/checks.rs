@@ -36,6 +36,7 @@ pub async fn get_or_create(call: Call) -> Answer {
         owner_ui_session_id,
         origin_ui_session_id,
         // These choose among what the catalog and the config offer.
+        acp: _,
         agent_id: _,
         definition_id: _,
         model: _,
