@@ -1,5 +1,6 @@
 //! Measures the release binary beside each baseline, in one run. `cargo bench -- NAME…` runs only some parts.
 
+mod bridge;
 mod calls;
 mod crowd;
 mod history;
@@ -31,6 +32,7 @@ async fn main() -> Result<()> {
         hooks::hook,
         hooks::policy,
         history::history,
+        bridge::bridge,
         calls::lookups,
         calls::changes,
         calls::watchers,

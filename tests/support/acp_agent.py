@@ -121,7 +121,9 @@ def answer(method, params):
         return {"error": {"code": -32000, "message": "Authentication required"}}
     if method == "session/set_config_option":
         is_known = params["value"] in ("small", "large")
-        return {"result": {"configOptions": []}} if is_known else {"error": {"code": -32602, "message": "No such model"}}
+        return (
+            {"result": {"configOptions": []}} if is_known else {"error": {"code": -32602, "message": "No such model"}}
+        )
     session = params.get("sessionId") or uuid.uuid4().hex
     if method == "session/load" and (SESSIONS / session).exists():
         update("user_message_chunk", {"content": {"type": "text", "text": (SESSIONS / session).read_text()}})

@@ -11,13 +11,16 @@ use super::{Children, Disposal};
 use crate::keeper::HeldChild;
 
 const RETRY: Duration = Duration::from_secs(5);
+const MAX_SHELLS: usize = 8;
 
 impl Children {
     /// A process that a new start of `agent` would not bring back, if there is one.
     pub async fn find_work(&self, child: &HeldChild, label: &Label, agent: Identity) -> io::Result<Option<Process>> {
         let (table, disposal) = (Table::fresh().await?, Disposal::of(child, Some(label), self.spare.clone()));
+        let is_bridge = matches!(label, Label::Terminal(spec) if spec.brief().acp);
         let find = move || {
-            let own = own_processes(&table, table.get(agent.pid).ok_or(io::ErrorKind::NotFound)?);
+            let bound = table.get(agent.pid).ok_or(io::ErrorKind::NotFound)?;
+            let own = own_processes(&table, if is_bridge { behind_bridge(&table, bound) } else { bound });
             let other = disposal.members(&table).into_iter().filter(|member| !own.contains(member));
             Ok(other.min_by_key(|member| member.started).and_then(|member| table.get(member.pid).cloned()))
         };
@@ -32,6 +35,14 @@ impl Children {
             tokio::time::sleep(RETRY).await;
         }
     }
+}
+
+/// The first process under the bridge that is no shell.
+fn behind_bridge<'a>(table: &'a Table, bridge: &'a Process) -> &'a Process {
+    let child_of =
+        |parent: &Process| table.all().filter(|it| it.parent == parent.id.pid).min_by_key(|it| it.id.started);
+    let mut line = std::iter::successors(child_of(bridge), |parent| child_of(parent)).take(MAX_SHELLS);
+    line.find(|process| !Program::of(process).is_shell()).unwrap_or(bridge)
 }
 
 /// The agent, what started it, and the servers that it talks to by their standard input and output, as for MCP.

@@ -28,7 +28,7 @@ async fn a_prompt_waits_for_its_time_across_a_crash_and_holds_up_no_other() {
 
 async fn fail(host: &Host, fake: &mut Fake, words: &str) -> Turn {
     let turn = send(host, PromptRequest { retry_on_limit: true, ..prompt(&fake.terminal, "fix it") }).await;
-    fake.read_until("\n").await;
+    fake.read_until("\r").await;
     fake.hook_with("UserPromptSubmit", json!({"prompt": "fix it"})).await;
     let usage = json!([{"type": "usage", "id": turn.turn_id, "input": 10, "output": 1}]);
     fake.hook_with("Progress", json!({"notes": usage})).await;
@@ -38,7 +38,9 @@ async fn fail(host: &Host, fake: &mut Fake, words: &str) -> Turn {
 
 async fn start() -> (Host, Fake) {
     let host = Host::with_config("input.submit_timeout = \"60s\"\ninput.takes_line_feeds = true").await;
-    let (fake, _) = host.launch_fake().await;
+    let (mut fake, _) = host.launch_fake().await;
+    // The prompt that goes on has several lines.
+    fake.raw_mode().await;
     (host, fake)
 }
 
@@ -49,7 +51,7 @@ async fn a_turn_goes_on_when_its_limit_resets_as_one_turn_and_before_later_ones(
     send(&host, prompt(&fake.terminal, "later")).await;
     let again = fake.read_until("fix it").await;
     assert!(again.starts_with("A usage limit stopped you.") && !again.contains("later"), "{again}");
-    fake.read_until("\n").await;
+    fake.read_until("\r").await;
     fake.hook_with("UserPromptSubmit", json!({"prompt": again})).await;
     fake.hook_with("Progress", json!({"notes": [{"type": "usage", "id": "2", "input": 5, "output": 2}]})).await;
     fake.hook_with("Stop", json!({"last_assistant_message": "fixed"})).await;
