@@ -33,7 +33,8 @@ frozen! {
     }
     struct Brief = core::Brief {
         name: Option<String>, model: Option<String>, worktree: Option<Worktree>, close_after: Option<Duration>,
-        parent: Option<String>, #[serde(default)] acp: bool,
+        parent: Option<String>,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")] acp: bool,
     }
     struct Worktree = core::Worktree {
         branch: String, path: String, repository: String, base: String, is_new: bool, has_new_branch: bool,
