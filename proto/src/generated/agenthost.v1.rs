@@ -83,6 +83,13 @@ pub struct Binding {
     /// The model that its launch asked for. Empty when the agent chose.
     #[prost(string, tag = "26")]
     pub model: ::prost::alloc::string::String,
+    /// The host that it runs on, as ListHosts names it. Only a gateway sets it.
+    #[prost(string, tag = "28")]
+    pub host: ::prost::alloc::string::String,
+    /// The gateway cannot reach that host, so this is how the binding last stood.
+    /// The agent may be working on, or may have ended.
+    #[prost(bool, tag = "29")]
+    pub unreachable: bool,
 }
 impl ::prost::Name for Binding {
     const NAME: &'static str = "Binding";
@@ -208,6 +215,9 @@ pub enum RemovalReason {
     Cleared = 6,
     /// An external terminal that the host cannot inspect said that its command ended.
     CommandEnded = 7,
+    /// Only from a gateway: its host no longer had it when it came back in reach,
+    /// or that host was released or left the pool.
+    Lost = 8,
 }
 impl RemovalReason {
     /// String value of the enum field names used in the ProtoBuf definition.
@@ -224,6 +234,7 @@ impl RemovalReason {
             Self::TerminalDisposed => "REMOVAL_REASON_TERMINAL_DISPOSED",
             Self::Cleared => "REMOVAL_REASON_CLEARED",
             Self::CommandEnded => "REMOVAL_REASON_COMMAND_ENDED",
+            Self::Lost => "REMOVAL_REASON_LOST",
         }
     }
     /// Creates an enum from field names used in the ProtoBuf definition.
@@ -237,6 +248,7 @@ impl RemovalReason {
             "REMOVAL_REASON_TERMINAL_DISPOSED" => Some(Self::TerminalDisposed),
             "REMOVAL_REASON_CLEARED" => Some(Self::Cleared),
             "REMOVAL_REASON_COMMAND_ENDED" => Some(Self::CommandEnded),
+            "REMOVAL_REASON_LOST" => Some(Self::Lost),
             _ => None,
         }
     }
@@ -1044,6 +1056,11 @@ pub struct GetOrCreateRequest {
     /// with it. Unset: reuse only an agent with no parent, or the one that `name` names.
     #[prost(string, tag = "22")]
     pub parent_terminal_id: ::prost::alloc::string::String,
+    /// A name from ListHosts. A workspace lives on one host, so this fails with
+    /// FAILED_PRECONDITION if another has it. Unset: the workspace's host, or else
+    /// the one with the most room among those that have the agent and the folder.
+    #[prost(string, tag = "24")]
+    pub host: ::prost::alloc::string::String,
 }
 impl ::prost::Name for GetOrCreateRequest {
     const NAME: &'static str = "GetOrCreateRequest";
@@ -1899,6 +1916,9 @@ pub struct Turn {
     /// It ended because the launch's `close_after` passed.
     #[prost(bool, tag = "25")]
     pub timed_out: bool,
+    /// The host that it ran on, as ListHosts names it. Only a gateway sets it.
+    #[prost(string, tag = "26")]
+    pub host: ::prost::alloc::string::String,
 }
 impl ::prost::Name for Turn {
     const NAME: &'static str = "Turn";
@@ -4889,6 +4909,12 @@ pub struct GetStatusResponse {
     /// Why the health check says NOT_SERVING, though calls are served. Empty when all is well.
     #[prost(string, tag = "9")]
     pub degraded: ::prost::alloc::string::String,
+    /// Tells this host, or this gateway, from any other. It lasts as long as the state folder.
+    #[prost(string, tag = "10")]
+    pub host_id: ::prost::alloc::string::String,
+    /// This is a gateway. Its counts are the sums of its hosts'.
+    #[prost(bool, tag = "11")]
+    pub gateway: bool,
 }
 impl ::prost::Name for GetStatusResponse {
     const NAME: &'static str = "GetStatusResponse";
@@ -5057,6 +5083,124 @@ impl ::prost::Name for OpenDashboardResponse {
     }
     fn type_url() -> ::prost::alloc::string::String {
         "/agenthost.v1.OpenDashboardResponse".into()
+    }
+}
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ListHostsRequest {}
+impl ::prost::Name for ListHostsRequest {
+    const NAME: &'static str = "ListHostsRequest";
+    const PACKAGE: &'static str = "agenthost.v1";
+    fn full_name() -> ::prost::alloc::string::String {
+        "agenthost.v1.ListHostsRequest".into()
+    }
+    fn type_url() -> ::prost::alloc::string::String {
+        "/agenthost.v1.ListHostsRequest".into()
+    }
+}
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct ListHostsResponse {
+    /// Sorted by name.
+    #[prost(message, repeated, tag = "1")]
+    pub hosts: ::prost::alloc::vec::Vec<Host>,
+}
+impl ::prost::Name for ListHostsResponse {
+    const NAME: &'static str = "ListHostsResponse";
+    const PACKAGE: &'static str = "agenthost.v1";
+    fn full_name() -> ::prost::alloc::string::String {
+        "agenthost.v1.ListHostsResponse".into()
+    }
+    fn type_url() -> ::prost::alloc::string::String {
+        "/agenthost.v1.ListHostsResponse".into()
+    }
+}
+/// A machine's host, as the gateway last saw it.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Host {
+    /// What `host` holds in a Binding, a Turn and GetOrCreate. A host that lists
+    /// itself gives its machine's name.
+    #[prost(string, tag = "1")]
+    pub name: ::prost::alloc::string::String,
+    /// As in GetStatus. Empty if it was never reached, or is too old to have one.
+    #[prost(string, tag = "2")]
+    pub host_id: ::prost::alloc::string::String,
+    /// Where the gateway calls it. Empty when a host lists itself.
+    #[prost(string, tag = "3")]
+    pub address: ::prost::alloc::string::String,
+    /// The version of agenthost that it runs. Empty if it was never reached.
+    #[prost(string, tag = "4")]
+    pub version: ::prost::alloc::string::String,
+    /// The gateway cannot reach it.
+    #[prost(bool, tag = "5")]
+    pub unreachable: bool,
+    /// Why it cannot be reached, or else why it is degraded. Empty when all is well.
+    #[prost(string, tag = "6")]
+    pub detail: ::prost::alloc::string::String,
+    /// Since when it is out of reach. Unset while it is in reach.
+    #[prost(message, optional, tag = "7")]
+    pub unreachable_since: ::core::option::Option<::prost_types::Timestamp>,
+    /// An operator has released it, so nothing waits for it. That ends when it returns.
+    #[prost(bool, tag = "8")]
+    pub released: bool,
+    /// What it holds.
+    #[prost(message, optional, tag = "9")]
+    pub counts: ::core::option::Option<Counts>,
+    /// How many more terminals its `limits.terminals` allows.
+    #[prost(uint32, tag = "10")]
+    pub room: u32,
+}
+impl ::prost::Name for Host {
+    const NAME: &'static str = "Host";
+    const PACKAGE: &'static str = "agenthost.v1";
+    fn full_name() -> ::prost::alloc::string::String {
+        "agenthost.v1.Host".into()
+    }
+    fn type_url() -> ::prost::alloc::string::String {
+        "/agenthost.v1.Host".into()
+    }
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ReleaseRequest {
+    /// Required.
+    #[prost(oneof = "release_request::What", tags = "1, 2")]
+    pub what: ::core::option::Option<release_request::What>,
+}
+/// Nested message and enum types in `ReleaseRequest`.
+pub mod release_request {
+    /// Required.
+    #[derive(Clone, PartialEq, Eq, Hash, ::prost::Oneof)]
+    pub enum What {
+        /// This workspace may be placed anew.
+        #[prost(string, tag = "1")]
+        WorkspaceId(::prost::alloc::string::String),
+        /// Every workspace of this host may, and its bindings leave the lists.
+        #[prost(string, tag = "2")]
+        Host(::prost::alloc::string::String),
+    }
+}
+impl ::prost::Name for ReleaseRequest {
+    const NAME: &'static str = "ReleaseRequest";
+    const PACKAGE: &'static str = "agenthost.v1";
+    fn full_name() -> ::prost::alloc::string::String {
+        "agenthost.v1.ReleaseRequest".into()
+    }
+    fn type_url() -> ::prost::alloc::string::String {
+        "/agenthost.v1.ReleaseRequest".into()
+    }
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ReleaseResponse {
+    /// The workspaces that were known to be waiting, sorted.
+    #[prost(string, repeated, tag = "1")]
+    pub workspace_ids: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+}
+impl ::prost::Name for ReleaseResponse {
+    const NAME: &'static str = "ReleaseResponse";
+    const PACKAGE: &'static str = "agenthost.v1";
+    fn full_name() -> ::prost::alloc::string::String {
+        "agenthost.v1.ReleaseResponse".into()
+    }
+    fn type_url() -> ::prost::alloc::string::String {
+        "/agenthost.v1.ReleaseResponse".into()
     }
 }
 /// Generated client implementations.
@@ -5277,6 +5421,58 @@ pub mod host_service_client {
                 .insert(GrpcMethod::new("agenthost.v1.HostService", "OpenDashboard"));
             self.inner.unary(req, path, codec).await
         }
+        /// Lists the hosts behind a gateway. A host lists itself.
+        pub async fn list_hosts(
+            &mut self,
+            request: impl tonic::IntoRequest<super::ListHostsRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::ListHostsResponse>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/agenthost.v1.HostService/ListHosts",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("agenthost.v1.HostService", "ListHosts"));
+            self.inner.unary(req, path, codec).await
+        }
+        /// Tells a gateway to stop waiting for a host that is out of reach, so that a
+        /// workspace can be placed elsewhere. Agents that still run there are not
+        /// ended. A host that is in reach is FAILED_PRECONDITION.
+        pub async fn release(
+            &mut self,
+            request: impl tonic::IntoRequest<super::ReleaseRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::ReleaseResponse>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/agenthost.v1.HostService/Release",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("agenthost.v1.HostService", "Release"));
+            self.inner.unary(req, path, codec).await
+        }
     }
 }
 /// Generated server implementations.
@@ -5330,6 +5526,21 @@ pub mod host_service_server {
             tonic::Response<super::OpenDashboardResponse>,
             tonic::Status,
         >;
+        /// Lists the hosts behind a gateway. A host lists itself.
+        async fn list_hosts(
+            &self,
+            request: tonic::Request<super::ListHostsRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::ListHostsResponse>,
+            tonic::Status,
+        >;
+        /// Tells a gateway to stop waiting for a host that is out of reach, so that a
+        /// workspace can be placed elsewhere. Agents that still run there are not
+        /// ended. A host that is in reach is FAILED_PRECONDITION.
+        async fn release(
+            &self,
+            request: tonic::Request<super::ReleaseRequest>,
+        ) -> std::result::Result<tonic::Response<super::ReleaseResponse>, tonic::Status>;
     }
     /// The host process itself.
     #[derive(Debug)]
@@ -5616,6 +5827,96 @@ pub mod host_service_server {
                     let inner = self.inner.clone();
                     let fut = async move {
                         let method = OpenDashboardSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/agenthost.v1.HostService/ListHosts" => {
+                    #[allow(non_camel_case_types)]
+                    struct ListHostsSvc<T: HostService>(pub Arc<T>);
+                    impl<
+                        T: HostService,
+                    > tonic::server::UnaryService<super::ListHostsRequest>
+                    for ListHostsSvc<T> {
+                        type Response = super::ListHostsResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::ListHostsRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as HostService>::list_hosts(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = ListHostsSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/agenthost.v1.HostService/Release" => {
+                    #[allow(non_camel_case_types)]
+                    struct ReleaseSvc<T: HostService>(pub Arc<T>);
+                    impl<
+                        T: HostService,
+                    > tonic::server::UnaryService<super::ReleaseRequest>
+                    for ReleaseSvc<T> {
+                        type Response = super::ReleaseResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::ReleaseRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as HostService>::release(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = ReleaseSvc(inner);
                         let codec = tonic_prost::ProstCodec::default();
                         let mut grpc = tonic::server::Grpc::new(codec)
                             .apply_compression_config(
