@@ -24,5 +24,11 @@ pub const ERROR_DOMAIN: &str = "agenthost";
 /// The response header of WatchUiSession that holds the cursor at which the stream starts.
 pub const CURSOR_HEADER: &str = "agenthost-cursor";
 
+/// The response header in which a gateway names the hosts that its answer lacks, with commas between.
+pub const MISSING_HOSTS_HEADER: &str = "agenthost-missing-hosts";
+
+/// The request header of OpenUiSession in which a gateway chooses the id: `ui-` and 32 random hex digits.
+pub const UI_SESSION_HEADER: &str = "agenthost-ui-session";
+
 /// The response header by which a watch promises the `synced` that its request's `want_synced` asks for.
 pub const SYNCED_HEADER: &str = "agenthost-synced";

@@ -33,6 +33,11 @@ struct File<A> {
     notify: Vec<notify::Rule>,
     #[serde(default, with = "humantime_serde")]
     hibernate_after: Option<Duration>,
+    /// These two are the gateway's to read.
+    #[serde(default, rename = "hosts")]
+    _hosts: Option<toml::Table>,
+    #[serde(default, rename = "gateway")]
+    _gateway: Option<toml::Table>,
 }
 
 #[derive(Debug)]

@@ -56,6 +56,8 @@ impl From<Error> for Status {
             SpawnFailed | RestartRefused | DashboardNotBuilt | DashboardUnavailable | HistoryUnavailable => {
                 Code::FailedPrecondition
             }
+            UnknownHost => Code::InvalidArgument,
+            HostInReach => Code::FailedPrecondition,
             TerminalExists | NameInUse | RequestIdReused => Code::AlreadyExists,
             LaunchAborted => Code::Aborted,
             LimitReached | OutOfResources => Code::ResourceExhausted,

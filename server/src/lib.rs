@@ -17,6 +17,7 @@ mod health;
 mod history;
 mod hooks;
 mod host;
+mod identity;
 mod installer;
 mod keeper;
 mod liveness;

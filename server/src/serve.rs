@@ -123,6 +123,7 @@ async fn run(
     let mut records = vec![LastHost::record(&socket, &state_dir, &config)];
     records.extend(std::fs::read(state_dir.join(MACHINE)).map(|owner| (state_dir.join(MACHINE), owner)));
     let host = Host::new(config, paths, keeper, writer);
+    records.push(host.identity.record(&state_dir));
     // The upkeep reports what fails here and tries again, so that a full disk does not leave agents with no host.
     host.write_scripts().ok();
     records.iter().for_each(|(file, contents)| drop(refresh(file, contents, 0o600)));

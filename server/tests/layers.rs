@@ -50,7 +50,7 @@ const SERVER: &[(&str, &[&str])] = &[
     ("fuzzing", &["config", "hooks", "keeper", "rpc", "store", "terminal"]),
 ];
 /// Small helpers that any module may import, and that import none.
-const LEAVES: &[&str] = &["environment", "error", "health", "liveness", "metrics", "quota", "secrets", "time", "wire"];
+const LEAVES: &[&str] = &["environment", "error", "health", "identity", "liveness", "metrics", "quota", "secrets", "time", "wire"];
 
 /// The product's code under `folder`, by path, without tests and comments.
 fn sources(folder: &str) -> BTreeMap<PathBuf, String> {

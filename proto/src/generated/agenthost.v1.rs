@@ -1056,9 +1056,9 @@ pub struct GetOrCreateRequest {
     /// with it. Unset: reuse only an agent with no parent, or the one that `name` names.
     #[prost(string, tag = "22")]
     pub parent_terminal_id: ::prost::alloc::string::String,
-    /// A name from ListHosts. A workspace lives on one host, so this fails with
-    /// FAILED_PRECONDITION if another has it. Unset: the workspace's host, or else
-    /// the one with the most room among those that have the agent and the folder.
+    /// A name from ListHosts. Reuse or launch only there. Unset: on the workspace's
+    /// host, or else on the one with the most room among those that have the agent
+    /// and the folder.
     #[prost(string, tag = "24")]
     pub host: ::prost::alloc::string::String,
 }
@@ -8512,7 +8512,8 @@ pub mod ui_session_service_client {
             self.inner = self.inner.max_encoding_message_size(limit);
             self
         }
-        /// Opens a UI session.
+        /// Opens a UI session. A gateway opens it on all of its hosts, and gives them
+        /// its id in the request header `agenthost-ui-session`.
         pub async fn open_ui_session(
             &mut self,
             request: impl tonic::IntoRequest<super::OpenUiSessionRequest>,
@@ -8612,7 +8613,8 @@ pub mod ui_session_service_server {
     /// Generated trait containing gRPC methods that should be implemented for use with UiSessionServiceServer.
     #[async_trait]
     pub trait UiSessionService: std::marker::Send + std::marker::Sync + 'static {
-        /// Opens a UI session.
+        /// Opens a UI session. A gateway opens it on all of its hosts, and gives them
+        /// its id in the request header `agenthost-ui-session`.
         async fn open_ui_session(
             &self,
             request: tonic::Request<super::OpenUiSessionRequest>,

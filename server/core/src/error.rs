@@ -52,6 +52,8 @@ pub enum Reason {
     Unauthenticated,
     DashboardNotBuilt,
     DashboardUnavailable,
+    UnknownHost,
+    HostInReach,
 }
 
 impl Reason {

@@ -55,6 +55,7 @@ use crate::config::Config;
 use crate::environment::Environment;
 use crate::history::History;
 use crate::hooks::{HookProgram, Intake};
+use crate::identity::Identity;
 use crate::keeper::Keeper;
 use crate::notify::Notifier;
 use crate::quota::Quota;
@@ -78,6 +79,7 @@ pub struct Host {
     pub catalog: Arc<Catalog>,
     pub limits: Limits,
     pub paths: Paths,
+    pub identity: Identity,
     pub environment: Environment,
     pub history: Arc<History>,
     pub started: Instant,
@@ -119,6 +121,7 @@ impl Host {
             limits,
             intake: Intake::new(&paths.socket),
             hook_program: HookProgram::new(&paths.socket, &paths.bin),
+            identity: Identity::read(&paths.state_dir, random_hex),
             paths,
             environment,
             started: Instant::now(),

@@ -55,8 +55,8 @@ pub struct SessionWatcher {
 }
 
 impl Host {
-    pub async fn open_ui_session(&self, key: Option<SessionKey>, linger: Option<Duration>) -> Result<UiSessionId> {
-        let id = UiSessionId::from_random(random());
+    pub async fn open_ui_session(&self, chosen: Option<UiSessionId>, key: Option<SessionKey>, linger: Option<Duration>) -> Result<UiSessionId> {
+        let id = chosen.unwrap_or_else(|| UiSessionId::from_random(random()));
         self.change(|state| state.open_ui_session(id.clone(), key, linger))?;
         self.saved().await;
         Ok(id)

@@ -115,6 +115,7 @@ impl AgentService for Api {
 
     async fn get_or_create(&self, call: Request<pb::GetOrCreateRequest>) -> Reply<pb::GetOrCreateResponse> {
         let request = call.into_inner();
+        self.check_is_named(&request.host)?;
         let request = LaunchRequest {
             wanted: Wanted {
                 workspace: id(request.workspace_id)?,

@@ -135,5 +135,7 @@ pub fn binding(binding: &Arc<Binding>) -> pb::Binding {
         branch: text_of(&worktree.as_ref().map(|worktree| &worktree.branch)),
         worktree: text_of(&worktree.as_ref().map(|worktree| &worktree.path)),
         model: text_of(model),
+        host: String::new(),
+        unreachable: false,
     }
 }

@@ -2,17 +2,29 @@
 
 use std::path::PathBuf;
 
-use agenthost_core::non_empty;
+use agenthost_core::{Reason, non_empty, quoted};
 use agenthost_proto::v1 as pb;
 use agenthost_proto::v1::host_service_server::HostService;
 use agenthost_sys::slow;
-use tonic::{Request, Response};
+use tonic::{Request, Response, Status};
 
 use super::convert::{invalid, text_of};
 use super::web::CODE_LIFETIME;
 use super::{Api, Reply, to_the_end};
 use crate::error::status;
 use crate::health;
+
+impl Api {
+    /// For a request's `host`.
+    pub(super) fn check_is_named(&self, name: &str) -> Result<(), Status> {
+        let own = &self.host.identity.name;
+        if name.is_empty() || name == own {
+            return Ok(());
+        }
+        let fault = format!("`host` is {}, but this is {own}, and no gateway. Leave it out.", quoted(name));
+        Err(status(Reason::UnknownHost.because(fault)))
+    }
+}
 
 #[tonic::async_trait]
 impl HostService for Api {
@@ -37,7 +49,28 @@ impl HostService for Api {
             }),
             limits: host.limits.by_key(),
             degraded: health::degraded(),
+            host_id: host.identity.id.clone(),
+            gateway: false,
         }))
+    }
+
+    async fn list_hosts(&self, call: Request<pb::ListHostsRequest>) -> Reply<pb::ListHostsResponse> {
+        let status = self.get_status(call.map(|_| pb::GetStatusRequest {})).await?.into_inner();
+        let room = self.host.limits.terminals.saturating_sub(status.counts.unwrap_or_default().terminals as usize);
+        let own = pb::Host {
+            name: self.host.identity.name.clone(),
+            host_id: status.host_id,
+            version: status.version,
+            detail: status.degraded,
+            counts: status.counts,
+            room: room.try_into().unwrap_or(u32::MAX),
+            ..Default::default()
+        };
+        Ok(Response::new(pb::ListHostsResponse { hosts: vec![own] }))
+    }
+
+    async fn release(&self, _: Request<pb::ReleaseRequest>) -> Reply<pb::ReleaseResponse> {
+        Err(status(Reason::HostInReach.because("This is a host, which waits for no other. Call a gateway.")))
     }
 
     async fn get_metrics(&self, _: Request<pb::GetMetricsRequest>) -> Reply<pb::GetMetricsResponse> {

@@ -1,14 +1,14 @@
 //! UiSessionService.
 
-use agenthost_core::EventKind;
-use agenthost_proto::CURSOR_HEADER;
+use agenthost_core::{EventKind, UiSessionId};
+use agenthost_proto::{CURSOR_HEADER, UI_SESSION_HEADER};
 use agenthost_proto::v1 as pb;
 use agenthost_proto::v1::ui_session_service_server::UiSessionService;
 use agenthost_proto::v1::watch_ui_session_response::Event;
 use futures_util::stream;
-use tonic::{Request, Response};
+use tonic::{Request, Response, Status};
 
-use super::convert::{id, optional_id, positive_span, text_of};
+use super::convert::{id, invalid, optional_id, positive_span, text_of};
 use super::{Api, Reply, Streamed};
 use crate::error::status;
 use crate::host::{News, SessionMessage};
@@ -18,9 +18,10 @@ impl UiSessionService for Api {
     type WatchUiSessionStream = Streamed<pb::WatchUiSessionResponse>;
 
     async fn open_ui_session(&self, call: Request<pb::OpenUiSessionRequest>) -> Reply<pb::OpenUiSessionResponse> {
+        let chosen = call.metadata().get(UI_SESSION_HEADER).map(|id| chosen_id(id.as_bytes())).transpose()?;
         let request = call.into_inner();
         let (key, linger) = (optional_id(request.session_key)?, positive_span("linger", request.linger)?);
-        let opened = self.host.open_ui_session(key, linger).await.map_err(status)?;
+        let opened = self.host.open_ui_session(chosen, key, linger).await.map_err(status)?;
         Ok(Response::new(pb::OpenUiSessionResponse { ui_session_id: opened.to_string() }))
     }
 
@@ -41,6 +42,13 @@ impl UiSessionService for Api {
         }
         Ok(reply)
     }
+}
+
+fn chosen_id(text: &[u8]) -> Result<UiSessionId, Status> {
+    if !text.strip_prefix(b"ui-").is_some_and(|digits| digits.len() == 32 && digits.iter().all(u8::is_ascii_hexdigit)) {
+        return Err(invalid(format!("`{UI_SESSION_HEADER}` is not \"ui-\" and 32 hex digits. Leave it out.")));
+    }
+    id(String::from_utf8_lossy(text).into_owned())
 }
 
 fn response(SessionMessage { cursor, process, news }: SessionMessage) -> pb::WatchUiSessionResponse {

@@ -5,6 +5,7 @@
 pub mod clock;
 pub mod descriptors;
 pub mod files;
+pub mod machine;
 pub mod marks;
 pub mod paths;
 pub mod ports;

@@ -32,6 +32,9 @@ impl State {
         if self.router.sessions.len() >= self.limits.ui_sessions {
             return Err(Error::limit("Too many UI sessions are open.", "ui_sessions", self.limits.ui_sessions));
         }
+        if self.router.sessions.contains_key(&id) {
+            return Err(Error::invalid("A UI session with this id is open. Let the host choose the id."));
+        }
         self.router.open(id, key, linger);
         Ok(())
     }

@@ -7,7 +7,7 @@ use http::uri::Authority;
 use http::{HeaderMap, HeaderValue, Request, Version, header};
 
 const REQUEST_HEADERS: &str = "authorization, content-type, grpc-timeout, x-grpc-web, x-user-agent";
-const RESPONSE_HEADERS: &str = "grpc-status, grpc-message, grpc-status-details-bin, agenthost-cursor, agenthost-synced";
+const RESPONSE_HEADERS: &str = "grpc-status, grpc-message, grpc-status-details-bin, agenthost-cursor, agenthost-synced, agenthost-missing-hosts";
 
 /// A page's origin, spelled as a browser sends it.
 #[derive(Debug, Clone, PartialEq, Eq)]
