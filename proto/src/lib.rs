@@ -24,6 +24,12 @@ pub const ERROR_DOMAIN: &str = "agenthost";
 /// The response header of WatchUiSession that holds the cursor at which the stream starts.
 pub const CURSOR_HEADER: &str = "agenthost-cursor";
 
+/// The byte that `agenthost relay` sends first on the host's socket. The host then takes no pid from that connection.
+pub const RELAY_MARK: u8 = b'>';
+
+/// The response header of GetStatus by which a host says that it knows [`RELAY_MARK`].
+pub const RELAY_HEADER: &str = "agenthost-relay";
+
 /// The response header in which a gateway names the hosts that its answer lacks, with commas between.
 pub const MISSING_HOSTS_HEADER: &str = "agenthost-missing-hosts";
 

@@ -1,5 +1,7 @@
 //! The host behind the `agenthost` command. `docs/architecture.md` is the map of this crate.
 
+#[doc(hidden)]
+pub mod access;
 mod catalog;
 mod children;
 mod claims;
@@ -20,6 +22,7 @@ mod host;
 mod identity;
 mod installer;
 mod keeper;
+mod listening;
 mod liveness;
 mod machines;
 mod metrics;

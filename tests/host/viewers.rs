@@ -125,7 +125,7 @@ async fn a_viewer_can_ask_for_the_scrollback_in_its_first_redraw_only() {
     show(&host, &mut fake, &format!("long gone{}the end", "\r\n".repeat(100))).await;
     for (scrollback_once, cols) in [(true, 50), (false, 60)] {
         let terminal_id = fake.terminal.clone();
-        let request = StreamOutputRequest { terminal_id: terminal_id.clone(), offset: 0, scrollback_once };
+        let request = StreamOutputRequest { terminal_id: terminal_id.clone(), scrollback_once, ..Default::default() };
         let mut viewer = Viewer { stream: ok(host.terminals().stream_output(request)).await, offset: 0, redraws: 0 };
         assert_contains(&viewer.until("the end").await, "long gone");
         ok(host.terminals().resize_terminal(ResizeTerminalRequest { terminal_id, cols, rows: 7 })).await;

@@ -52,6 +52,10 @@ pub enum Reason {
     Unauthenticated,
     DashboardNotBuilt,
     DashboardUnavailable,
+    PermissionDenied,
+    TokenExists,
+    TokenNotFound,
+    TokensUnavailable,
     UnknownHost,
     HostInReach,
 }

@@ -126,7 +126,7 @@ impl LaunchRequest {
         let has_it = |spec: &TerminalSpec| spec.brief().worktree.as_ref().is_some_and(|it| it.branch == *branch);
         all_gone(host.look(|state, handles| handles.closing(state, has_it))).await?;
         let (worktree, cwd) = worktrees::plan(&folder.path, branch, env).await?;
-        host.read(|state| state.check_worktree_is_free(&worktree.path))?;
+        host.read(|state| state.check_worktree_is_free(&worktree.path, &self.wanted.workspace))?;
         folder.path = cwd;
         env.remove(&worktrees::GIT_VARIABLES);
         Ok(Some(worktree))

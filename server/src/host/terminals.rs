@@ -99,13 +99,15 @@ impl Host {
         id: &TerminalId,
         offset: u64,
         scrollback_once: bool,
+        is_passive: bool,
     ) -> Result<impl Stream<Item = Chunk> + use<>> {
         let share = self.viewers.take()?;
         let known = self.look(|_, handles| (handles.hosted.get(id).cloned(), handles.final_outputs.get(id).cloned()));
+        let view = if is_passive { Viewer::passive } else { Viewer::new };
         let viewer = match known {
-            (Some(hosted), _) => Viewer::new(hosted.wait_open().await?.terminal, offset, scrollback_once),
+            (Some(hosted), _) => view(hosted.wait_open().await?.terminal, offset, scrollback_once),
             (None, Some(last)) => Viewer::replaying(last),
-            (None, None) => Viewer::new(self.terminal(id).await?, offset, scrollback_once),
+            (None, None) => view(self.terminal(id).await?, offset, scrollback_once),
         };
         Ok(stream::unfold((viewer, share), async |mut viewing| Some((viewing.0.next().await?, viewing))))
     }

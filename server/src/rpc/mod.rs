@@ -29,6 +29,7 @@ use agenthost_proto::v1::agent_service_server::AgentServiceServer;
 use agenthost_proto::v1::host_service_server::HostServiceServer;
 use agenthost_proto::v1::process_service_server::ProcessServiceServer;
 use agenthost_proto::v1::terminal_service_server::TerminalServiceServer;
+use agenthost_proto::v1::token_service_server::{self, TokenServiceServer};
 use agenthost_proto::v1::ui_session_service_server::UiSessionServiceServer;
 use agenthost_sys::socket::Listener;
 use agenthost_sys::vital;
@@ -53,6 +54,7 @@ pub use self::tcp::TcpOptions;
 pub use self::token::Token;
 pub use self::web::{Dashboard, HostName, Origin, Page, forget_dashboard};
 use self::web::{Site, Tabs};
+use crate::access::NamedTokens;
 use crate::error::{OrExplain, ServeError, status};
 use crate::host::Host;
 
@@ -77,12 +79,15 @@ pub async fn run(
     tcp: Option<TcpListener>,
     page: Page,
     dashboard: Arc<Dashboard>,
+    named: NamedTokens,
 ) -> Result<(), ServeError> {
     std::sync::LazyLock::force(&observation::PATHS);
     let listen = tcp.as_ref().map(|tcp| tcp.address);
-    let routes = routes(Api { host: host.clone(), listen, dashboard: dashboard.clone() }).await?.into_axum_router();
+    let routes = routes(Api { host: host.clone(), listen, dashboard: dashboard.clone() }, named.clone())
+        .await?
+        .into_axum_router();
     // Each layer goes around those before it.
-    let admitted = || routes.clone().layer(from_fn_with_state(Admission::new(&host.limits), admission::admit));
+    let admitted = |routes: Router| routes.layer(from_fn_with_state(Admission::new(&host.limits), admission::admit));
     let timed = || from_fn_with_state(host.finished.clone(), deadline::enforce);
     let serve = |server: Server, router: Router, guests: BoxStream<'static, Guest>| {
         let (guests, finished) = (guests.map(Ok::<_, std::io::Error>), host.finished.clone().cancelled_owned());
@@ -92,12 +97,13 @@ pub async fn run(
     };
 
     let guests = unix::incoming(unix, Room::new(&host.limits)).boxed();
-    let over_unix = serve(Server::builder(), admitted().layer(timed()).layer(from_fn(observation::observe)), guests);
+    let over_unix =
+        serve(Server::builder(), admitted(routes.clone()).layer(timed()).layer(from_fn(observation::observe)), guests);
     let serve_tcp = async |tcp: Option<TcpListener>, dashboard| {
         let Some(TcpListener { address, listener, token, tls, guard }) = tcp else { return Ok(()) };
-        let (tokens, room) = (Tokens::new(token, host.finished.clone()), Room::new(&host.limits));
+        let (tokens, room) = (Tokens::new(token, named.clone(), host.finished.clone()), Room::new(&host.limits));
         let site = Site { guard, page: page.clone(), tabs: Tabs::new(tokens.clone(), address).await, dashboard };
-        let router = admitted()
+        let router = admitted(crate::access::guard(routes.clone(), host.limits.message_bytes))
             .layer(from_fn_with_state(tokens.clone(), access::require_token))
             .layer(timed())
             .layer(from_fn(observation::observe))
@@ -124,7 +130,7 @@ pub async fn run(
     outcome
 }
 
-async fn routes(api: Api) -> Result<Routes, ServeError> {
+async fn routes(api: Api, named: NamedTokens) -> Result<Routes, ServeError> {
     let (health, health_service) = tonic_health::server::health_reporter();
     let reflection = || {
         tonic_reflection::server::Builder::configure()
@@ -132,9 +138,10 @@ async fn routes(api: Api) -> Result<Routes, ServeError> {
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
     let mut routes = Routes::new(health_service)
+        .add_service(TokenServiceServer::new(named))
         .add_service(reflection().build_v1().or_explain("read", "the API's descriptors", "")?)
         .add_service(reflection().build_v1alpha().or_explain("read", "the API's descriptors", "")?);
-    let mut names = vec![""];
+    let mut names = vec!["", token_service_server::SERVICE_NAME];
     macro_rules! add {
         ($($server:ident),*) => {$(
             routes = routes.add_service($server::new(api.clone()).max_decoding_message_size(api.host.limits.message_bytes));

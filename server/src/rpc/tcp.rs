@@ -18,7 +18,7 @@ use crate::error::{OrExplain, ServeError};
 
 /// How often a quiet peer is pinged, so that a dead one's streams end.
 pub(super) const KEEPALIVE: Duration = Duration::from_secs(30);
-const OTHER_ADDRESS: &str = "Pass --listen a free address, such as 127.0.0.1:7770.";
+const OTHER_ADDRESS: &str = "Give --listen, or `listen` in the config file, a free address such as 127.0.0.1:7770.";
 const OTHER_TOKEN: &str = "Delete it to get a new token.";
 
 #[derive(Debug, Clone)]
@@ -61,7 +61,8 @@ impl TcpOptions {
         let addresses: Vec<_> =
             self.address.to_socket_addrs().or_explain("resolve", &self.address, OTHER_ADDRESS)?.collect();
         if self.tls.is_none() && !self.allow_plaintext && !addresses.iter().all(|address| address.ip().is_loopback()) {
-            let fix = "Pass --tls-cert and --tls-key, or --allow-plaintext if something else protects the network.";
+            let fix = "Pass --tls-cert and --tls-key, or --allow-plaintext if something else protects the network. \
+                       The config file has them as `tls_cert`, `tls_key` and `allow_plaintext`.";
             return Err("off loopback the token would travel in the clear").or_explain("listen on", &self.address, fix);
         }
         Ok(addresses)
