@@ -24,7 +24,7 @@ pub struct Args {
 #[tokio::main(flavor = "current_thread")]
 pub async fn run(args: Args, globals: &Globals) -> Result<Exit> {
     let client = globals.running_client().await?;
-    let link = if globals.is_remote() {
+    let link = if globals.is_remote() && !globals.is_own_gateway() {
         // That machine's loopback is out of reach, but its TCP listener serves the page too.
         output::note("Sign in with the text of the host's token file.");
         OpenDashboardResponse { url: globals.address(), ..Default::default() }

@@ -12,10 +12,13 @@ mod doctor;
 mod echo_agent;
 mod explain;
 mod find;
+mod gateway;
 mod get_or_create;
 mod hook;
 mod hooks;
+mod hosts;
 mod interrupt;
+mod join;
 mod keeper;
 mod kill;
 mod list;
@@ -108,6 +111,9 @@ commands! {
     Serve => serve,
     Relay => relay,
     Token => token,
+    Gateway => gateway,
+    Hosts => hosts,
+    Join => join,
     Status => status,
     Metrics => metrics,
     Restart => restart,

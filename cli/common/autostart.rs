@@ -28,6 +28,9 @@ pub async fn probe(client: &Client) -> Result<(), Status> {
 
 /// Returns once a host answers `client`, or with the error of the one that failed to start.
 pub async fn start(client: &Client, paths: &Paths) -> Result<()> {
+    if agenthost_server::gateway_mark(&paths.socket).exists() {
+        bail!("{:?} is a gateway's socket, and none runs. `agenthost gateway` starts one.", paths.socket);
+    }
     let folder = &paths.state_dir;
     let unusable = || format!("Cannot use the state folder {folder:?}. Name another with --state-dir");
     // Callers take turns, so that what the log gains meanwhile is the error of this caller's host.

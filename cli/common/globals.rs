@@ -65,7 +65,12 @@ impl Globals {
 
     /// The host may be on another machine, where the caller's paths, pids and environment mean nothing.
     pub fn is_remote(&self) -> bool {
-        self.url().is_some()
+        self.url().is_some() || self.is_own_gateway()
+    }
+
+    /// It is a gateway's socket on this machine.
+    pub fn is_own_gateway(&self) -> bool {
+        self.url().is_none() && self.socket_path().is_ok_and(|socket| agenthost_server::gateway_mark(&socket).exists())
     }
 
     /// `--host` was passed, as opposed to a variable that a login shell may have set.
@@ -133,7 +138,9 @@ impl Globals {
             let fix = "This command may run in a sandbox or as another user. Run it outside, or allow it that socket.";
             format!("Cannot connect to {address}: {cause}. {fix} A host that runs there is not affected.")
         } else if status.was_never_sent() {
-            let fix = if self.is_remote() {
+            let fix = if self.is_own_gateway() {
+                "It is a gateway's socket, and `agenthost gateway` starts one."
+            } else if self.is_remote() {
                 "Check --host, and that the host runs with --listen."
             } else {
                 "`agenthost get-or-create AGENT` or `agenthost serve` starts one."

@@ -2,6 +2,7 @@
 
 pub mod autostart;
 pub mod caller;
+pub mod etcd;
 mod exit;
 mod globals;
 pub mod history;

@@ -59,11 +59,12 @@ pub fn bindings<'a>(bindings: impl IntoIterator<Item = &'a Binding>) -> String {
             pid(binding.pid),
             summary(&binding.reuse_key),
             binding.branch.clone(),
+            binding.host.clone(),
             binding.workspace_id.clone(),
             summary(&binding.detail),
         ]
     });
-    table(["TERMINAL", "NAME", "AGENT", "STATE", "FOR", "PID", "KEY", "BRANCH", "WORKSPACE", "DETAIL"], rows)
+    table(["TERMINAL", "NAME", "AGENT", "STATE", "FOR", "PID", "KEY", "BRANCH", "HOST", "WORKSPACE", "DETAIL"], rows)
 }
 
 pub fn agent(binding: &Binding) -> String {
@@ -74,7 +75,11 @@ pub fn agent(binding: &Binding) -> String {
 }
 
 pub fn state(binding: &Binding) -> String {
-    if binding.hibernated { "hibernated".to_owned() } else { words(binding.state().as_str_name()) }
+    match binding {
+        Binding { unreachable: true, .. } => "unreachable".to_owned(),
+        Binding { hibernated: true, .. } => "hibernated".to_owned(),
+        _ => words(binding.state().as_str_name()),
+    }
 }
 
 /// `TURN_STATUS_NOT_DELIVERED` as `not delivered`. Every enum of the API has a prefix of two words.

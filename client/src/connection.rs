@@ -167,6 +167,8 @@ impl Client {
 }
 
 fn tuned(endpoint: Endpoint) -> Endpoint {
+    // Streams share the connection's window, so with the default one, three that nobody reads would stall every call.
+    let endpoint = endpoint.initial_connection_window_size(i32::MAX as u32);
     endpoint.connect_timeout(CONNECT_TIMEOUT).http2_keep_alive_interval(PING_INTERVAL).keep_alive_timeout(PING_TIMEOUT)
 }
 

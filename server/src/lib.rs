@@ -12,6 +12,8 @@ mod drivers;
 mod environment;
 mod error;
 mod folders;
+#[doc(hidden)]
+pub mod front;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub mod fuzzing;
@@ -51,6 +53,8 @@ pub use self::installer::HookInstaller;
 pub use self::keeper::keep;
 pub use self::machines::is_of_another_machine;
 pub use self::rpc::{HostName, Origin, TcpOptions};
+#[doc(hidden)]
+pub use self::serve::gateway_mark;
 pub use self::serve::{ServeOptions, check, has_state, serve, stop_orphans};
 #[doc(hidden)]
 pub use self::setup::{AgentSetup, Setups, ShimRoute};

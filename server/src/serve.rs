@@ -64,6 +64,7 @@ pub fn serve(options: ServeOptions) -> Result<(), ServeError> {
     claim_folder(socket.parent().unwrap_or(&socket)).or_explain("use the folder of", &socket, OTHER_SOCKET)?;
     let claims = Arc::new([Claim::of_socket(&socket)?, Claim::of_state(&state_dir, &socket)?]);
     succession::check_state_dir(&socket, &state_dir)?;
+    std::fs::remove_file(gateway_mark(&socket)).ok();
 
     let bin = std::env::current_exe().or_explain("find", "this program", "Is /proc mounted?")?;
     let runtime = Builder::new_multi_thread().thread_keep_alive(SPARE_THREAD_LIFE).enable_all().build();
@@ -85,7 +86,7 @@ pub fn serve(options: ServeOptions) -> Result<(), ServeError> {
 }
 
 /// The config, the socket and the state folder.
-fn read_options(options: &ServeOptions) -> Result<(Config, PathBuf, PathBuf), ServeError> {
+pub fn read_options(options: &ServeOptions) -> Result<(Config, PathBuf, PathBuf), ServeError> {
     let config = Config::load(options.config.as_deref()).map_err(|error| ServeError::Setup(error.message))?;
     let socket = std::path::absolute(&options.socket).or_explain("use the socket", &options.socket, OTHER_SOCKET)?;
     let state_dir =
@@ -186,6 +187,12 @@ pub fn check(options: &ServeOptions) -> Result<(), ServeError> {
         }
     }
     Database::check_format(&options.state_dir).or_explain("use the checkpoint in", &options.state_dir, NEWER_OR_OTHER)
+}
+
+/// This file says that the socket is a gateway's, also while none runs. A command must then neither start a host
+/// there, nor send its own environment to other machines.
+pub fn gateway_mark(socket: &Path) -> PathBuf {
+    socket.with_added_extension("gateway")
 }
 
 /// Whether a host has left anything in this folder for the next.

@@ -65,10 +65,12 @@ const SERVER: &[(&str, &[&str])] = &[
             "upkeep",
         ],
     ),
+    ("front", &["access", "claims", "config", "host", "listening", "rpc", "serve"]),
     ("fuzzing", &["config", "hooks", "keeper", "rpc", "store", "terminal"]),
 ];
 /// Small helpers that any module may import, and that import none.
-const LEAVES: &[&str] = &["environment", "error", "health", "identity", "liveness", "metrics", "quota", "secrets", "time", "wire"];
+const LEAVES: &[&str] =
+    &["environment", "error", "health", "identity", "liveness", "metrics", "quota", "secrets", "time", "wire"];
 
 /// The product's code under `folder`, by path, without tests and comments.
 fn sources(folder: &str) -> BTreeMap<PathBuf, String> {
@@ -177,6 +179,7 @@ fn each_kind_of_code_stays_in_its_room() {
             r"\bagenthost_proto\b",
             &[
                 "error",
+                "front",
                 "fuzzing",
                 "history",
                 "hooks",

@@ -53,14 +53,18 @@ pub async fn list(call: Call) -> Result<Answer> {
     let audience = pool.audience(&request.workspace_id)?;
     let asked = gather(&audience, |link| async move { link.catch_up(request.clone(), pool.beat()).await }).await?;
     // An empty list would be a guess where etcd names a host that this gateway has never seen.
-    if let Some((_, status)) = asked.missing.iter().find(|(member, _)| audience.is_sure && member.state.lock().status.is_none()) {
+    if let Some((_, status)) =
+        asked.missing.iter().find(|(member, _)| audience.is_sure && member.state.lock().status.is_none())
+    {
         return Err(status.clone());
     }
     let (bindings, cursor) = {
         let board = pool.board.lock();
         (board.list(&request.workspace_id), format!("{}{}", board.cursor_prefix(&request.workspace_id), board.revision))
     };
-    let is_wanted = |it: &&Arc<pb::Binding>| fits(&request.agent_id, &it.agent_id) && fits(&request.definition_id, &it.definition_id);
+    let is_wanted = |it: &&Arc<pb::Binding>| {
+        fits(&request.agent_id, &it.agent_id) && fits(&request.definition_id, &it.definition_id)
+    };
     let bindings = bindings.iter().filter(is_wanted).map(|binding| pb::Binding::clone(binding)).collect();
     Ok(asked.reply(&pb::ListByWorkspaceResponse { bindings, cursor }))
 }
@@ -85,7 +89,9 @@ pub async fn find_active(call: Call) -> Result<Answer> {
                 && fits(&request.definition_id, &it.definition_id)
                 && fits(&request.reuse_key, &it.reuse_key)
         };
-        found.extend(pool.board.lock().in_workspace(&request.workspace_id).filter(is_wanted).map(|it| pb::Binding::clone(it)));
+        found.extend(
+            pool.board.lock().in_workspace(&request.workspace_id).filter(is_wanted).map(|it| pb::Binding::clone(it)),
+        );
     }
     let binding = found.into_iter().max_by_key(|it| (!it.unreachable, crate::lists::nanos(it.last_event_at)));
     Ok(asked.reply(&pb::FindActiveResponse { binding }))
@@ -170,7 +176,9 @@ impl Watcher {
         match start {
             Start::Missed(missed) => backlog.extend(missed.into_iter().map(|it| (Some(it.revision), Due::Change(it)))),
             Start::Snapshots(all) => {
-                backlog.extend(all.into_iter().map(|(id, list)| (revision.filter(|_| !is_reset), Due::Snapshot(id, list))));
+                backlog.extend(
+                    all.into_iter().map(|(id, list)| (revision.filter(|_| !is_reset), Due::Snapshot(id, list))),
+                );
             }
         }
         backlog.extend((is_reset || want_synced).then_some((revision, Due::Synced)));
@@ -198,9 +206,10 @@ impl Watcher {
             Due::Reset => AllChange::Reset(pb::Reset {}),
             Due::Synced => AllChange::Synced(pb::Synced {}),
             Due::Heartbeat => AllChange::Heartbeat(pb::Heartbeat {}),
-            Due::Snapshot(workspace_id, list) => {
-                AllChange::Snapshot(pb::Snapshot { workspace_id, bindings: list.into_iter().map(Arc::unwrap_or_clone).collect() })
-            }
+            Due::Snapshot(workspace_id, list) => AllChange::Snapshot(pb::Snapshot {
+                workspace_id,
+                bindings: list.into_iter().map(Arc::unwrap_or_clone).collect(),
+            }),
             Due::Change(Change { binding, removed: None, .. }) => AllChange::Upserted(Arc::unwrap_or_clone(binding)),
             Due::Change(Change { binding, removed: Some(reason), .. }) => {
                 AllChange::Removed(pb::Removed { binding: Some(Arc::unwrap_or_clone(binding)), reason })

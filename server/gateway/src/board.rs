@@ -143,7 +143,9 @@ impl Board {
     }
 
     pub fn of_host(&self, host: &str) -> Vec<Arc<Binding>> {
-        let find = |(terminal, workspace)| self.workspaces.get::<String>(workspace)?.get::<String>(terminal)?.bindings.get(host);
+        let find = |(terminal, workspace)| {
+            self.workspaces.get::<String>(workspace)?.get::<String>(terminal)?.bindings.get(host)
+        };
         self.by_host.get(host).into_iter().flatten().filter_map(find).cloned().collect()
     }
 
@@ -152,7 +154,11 @@ impl Board {
     }
 
     pub fn hosts_of_terminal(&self, terminal: &str) -> Vec<String> {
-        self.by_host.iter().filter(|(_, terminals)| terminals.contains_key(terminal)).map(|(host, _)| host.clone()).collect()
+        self.by_host
+            .iter()
+            .filter(|(_, terminals)| terminals.contains_key(terminal))
+            .map(|(host, _)| host.clone())
+            .collect()
     }
 
     pub fn workspaces(&self) -> impl ExactSizeIterator<Item = &String> {
@@ -199,7 +205,8 @@ impl Board {
 
     fn since(&self, scope: &str, cursor: &str) -> Option<Vec<Change>> {
         let revision_in = |scope| cursor.strip_prefix(&self.cursor_prefix(scope))?.parse::<u64>().ok();
-        let missed = usize::try_from(self.revision.checked_sub(revision_in(scope).or_else(|| revision_in(""))?)?).ok()?;
+        let missed =
+            usize::try_from(self.revision.checked_sub(revision_in(scope).or_else(|| revision_in(""))?)?).ok()?;
         let changes = self.log.range(self.log.len().checked_sub(missed)?..);
         Some(changes.filter(|change| scope.is_empty() || change.binding.workspace_id == scope).cloned().collect())
     }
@@ -216,7 +223,11 @@ mod tests {
     fn heard(changes: &mut mpsc::Receiver<Change>) -> Vec<String> {
         let word = |change: Change| {
             let Binding { host, terminal_id, unreachable, .. } = &*change.binding;
-            format!("{}{host}/{terminal_id}{}", if change.removed.is_some() { "-" } else { "+" }, if *unreachable { "?" } else { "" })
+            format!(
+                "{}{host}/{terminal_id}{}",
+                if change.removed.is_some() { "-" } else { "+" },
+                if *unreachable { "?" } else { "" }
+            )
         };
         std::iter::from_fn(|| changes.try_recv().ok()).map(word).collect()
     }
@@ -251,9 +262,11 @@ mod tests {
     #[test]
     fn only_a_recent_cursor_of_this_run_and_scope_resumes() {
         let mut board = Board::new("run".into());
-        let cursors = [board.cursor_prefix("w"), board.cursor_prefix("x"), Board::new("other".into()).cursor_prefix("w")];
+        let cursors =
+            [board.cursor_prefix("w"), board.cursor_prefix("x"), Board::new("other".into()).cursor_prefix("w")];
         board.upsert(binding("a", "t"));
-        let resumes = |board: &mut Board, prefix: &str| matches!(board.subscribe("w", &format!("{prefix}0")).0, Start::Missed(_));
+        let resumes =
+            |board: &mut Board, prefix: &str| matches!(board.subscribe("w", &format!("{prefix}0")).0, Start::Missed(_));
         assert_eq!(cursors.each_ref().map(|prefix| resumes(&mut board, prefix)), [true, false, false]);
         (0..LOG).for_each(|number| board.upsert(binding("a", &number.to_string())));
         assert!(!resumes(&mut board, &cursors[0]));

@@ -61,8 +61,10 @@ impl Call {
     /// A stream of the gateway's own making. It ends with UNAVAILABLE when the gateway stops.
     pub fn stream<M: Message>(&self, messages: impl Stream<Item = Result<M>> + Send + 'static) -> Answer {
         let finished = self.pool().finished.clone();
-        let messages = messages.map(|message| Ok(wire::encode(&message?))).take_until(finished.clone().cancelled_owned());
-        let last = stream::once(async move { finished.is_cancelled().then(|| Err(stopping())) }).filter_map(std::future::ready);
+        let messages =
+            messages.map(|message| Ok(wire::encode(&message?))).take_until(finished.clone().cancelled_owned());
+        let last = stream::once(async move { finished.is_cancelled().then(|| Err(stopping())) })
+            .filter_map(std::future::ready);
         Response::new(messages.chain(last).boxed())
     }
 }
@@ -76,7 +78,10 @@ pub fn reply_bytes(message: Bytes) -> Answer {
 }
 
 /// Asks the hosts side by side. A refusal that is about the request, and not about one host, fails the whole.
-pub async fn gather<T, F: Future<Output = Result<T>>>(audience: &Audience, ask: impl Fn(Arc<Link>) -> F) -> Result<Gathered<T>> {
+pub async fn gather<T, F: Future<Output = Result<T>>>(
+    audience: &Audience,
+    ask: impl Fn(Arc<Link>) -> F,
+) -> Result<Gathered<T>> {
     let (ask, mut asked) = (&ask, Vec::new());
     // With one host there is nobody else to answer for it.
     let must_wait = audience.is_sure || audience.members.len() == 1;
@@ -116,7 +121,9 @@ impl<T> Gathered<T> {
 
     /// Fails if a host that may have some of the workspace was out of reach.
     pub fn whole(self, pool: &Pool, workspace: &str) -> Result<Self> {
-        let matters = |(member, status): &&(Arc<Member>, Status)| status.code() == Code::Unavailable && pool.may_have(member, workspace);
+        let matters = |(member, status): &&(Arc<Member>, Status)| {
+            status.code() == Code::Unavailable && pool.may_have(member, workspace)
+        };
         match self.missing.iter().find(matters) {
             Some((member, status)) => Err(crate::placement::must_wait(&member.name, status)),
             None => self.some(),

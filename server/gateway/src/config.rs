@@ -74,7 +74,7 @@ pub struct Config {
 }
 
 impl Config {
-    /// `file` need not exist. Call it inside a tokio runtime.
+    /// `file` need not exist.
     pub fn load(file: &Path, etcd: Option<EtcdOptions>) -> Result<Self, SetupError> {
         let etcd = etcd.map(etcd::Cluster::new).transpose()?;
         let mend = |fault: String| SetupError(format!("Mend the config file {}: {fault}", file.display()));
@@ -96,7 +96,12 @@ impl Config {
         if !PATIENCE_RANGE.contains(&patience) {
             return Err("`gateway.unreachable_after` must be from 100ms to 1h.".into());
         }
-        let beside = |file: Option<PathBuf>| file.map(|file| folder.join(file));
+        let beside = |file: Option<PathBuf>| {
+            file.map(|file| match (file.strip_prefix("~"), std::env::home_dir()) {
+                (Ok(rest), Some(home)) => home.join(rest),
+                _ => folder.join(file),
+            })
+        };
         let defaults =
             Address { url: String::new(), token_file: beside(gateway.token_file), ca_cert: beside(gateway.ca_cert) };
         for (name, host) in &mut hosts {
@@ -121,7 +126,8 @@ pub(crate) fn check_name(of: &str, name: &str) -> Result<(), String> {
     if is_plain && name.len() <= MAX_NAME_BYTES {
         return Ok(());
     }
-    let fix = format!("Use up to {MAX_NAME_BYTES} letters, digits, `.`, `_` and `-`, starting with a letter or a digit.");
+    let fix =
+        format!("Use up to {MAX_NAME_BYTES} letters, digits, `.`, `_` and `-`, starting with a letter or a digit.");
     Err(format!("{} is no name for a {of}. {fix}", crate::error::quoted(name)))
 }
 
@@ -159,12 +165,10 @@ impl Address {
     /// It reads the files each time, so a token that was replaced needs no restart. It blocks.
     pub fn client(&self) -> Result<Client, String> {
         self.check()?;
-        if let Some(socket) = self.url.strip_prefix("unix://") {
-            return Ok(Client::unix(socket));
-        }
-        let read = |file: &PathBuf| read_text(file).map_err(|error| format!("cannot read the token file {file:?}: {error}"));
-        let token = self.token_file.as_ref().filter(|_| !self.is_ssh()).map(read).transpose()?;
-        Client::tcp(&self.url, &token.unwrap_or_default(), self.ca_cert.as_deref()).map_err(|error| error.to_string())
+        let read =
+            |file: &PathBuf| read_text(file).map_err(|error| format!("cannot read the token file {file:?}: {error}"));
+        let token = self.token_file.as_ref().filter(|_| self.url.starts_with("http")).map(read).transpose()?;
+        Client::connect(&self.url, token.as_deref(), self.ca_cert.as_deref()).map_err(|error| error.to_string())
     }
 }
 

@@ -63,7 +63,8 @@ impl Cluster {
         check_name("pool", &pool).map_err(SetupError)?;
         let is_tls = ca_cert.is_some() || identity.is_some() || urls.iter().any(|url| url.starts_with("https://"));
         let scheme = if is_tls { "https://" } else { "http://" };
-        let is_usable = |url: &&String| url.starts_with(scheme) && url.parse::<http::Uri>().is_ok_and(|uri| uri.host().is_some());
+        let is_usable =
+            |url: &&String| url.starts_with(scheme) && url.parse::<http::Uri>().is_ok_and(|uri| uri.host().is_some());
         if let Some(url) = urls.iter().find(|url| !is_usable(url)) {
             return Err(SetupError(format!("--etcd is {}. Write it as {scheme}HOST:PORT.", quoted(url))));
         }
@@ -236,8 +237,10 @@ impl Etcd {
         let known = found.kvs().first();
         let other = known.and_then(|pair| serde_json::from_slice::<Joined>(pair.value()).ok());
         // At the same URL it is the same machine with a new state folder, and release 0.1.0 has no id.
-        if let Some(other) = other.filter(|other| other.url != url && (other.host_id != host_id || host_id.is_empty())) {
-            let fix = format!("Choose another name. If that host is gone for good, run `agenthost hosts release {name}`.");
+        if let Some(other) = other.filter(|other| other.url != url && (other.host_id != host_id || host_id.is_empty()))
+        {
+            let fix =
+                format!("Choose another name. If that host is gone for good, run `agenthost hosts release {name}`.");
             let message = format!("The pool has a host {name} already, at {}. {fix}", quoted(&other.url));
             return Err(refusal(Code::AlreadyExists, "NAME_IN_USE", message));
         }

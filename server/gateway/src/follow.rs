@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use agenthost_client::{Client, StatusExt};
+use agenthost_client::{Client, SshError, StatusExt};
 use agenthost_proto::v1 as pb;
 use agenthost_proto::v1::watch_all_workspaces_response::Change;
 use agenthost_sys::slow;
@@ -31,17 +31,20 @@ impl From<Status> for Fault {
         Self(match status.code() {
             Code::Unauthenticated => "it refuses the gateway's token. Check `token_file`".into(),
             Code::Unimplemented => "what answers there is no agenthost that this gateway can use. Check `url`".into(),
-            _ => status.root_cause(),
+            _ => SshError::of(&status).map_or_else(|| status.root_cause(), ToString::to_string),
         })
     }
 }
 
 /// Runs until the host leaves the pool.
 pub async fn follow(pool: Arc<Pool>, member: Arc<Member>) {
-    let mut pause = Duration::ZERO;
+    let (mut pause, mut ssh) = (Duration::ZERO, None);
     loop {
         let began = Instant::now();
-        let Some(Err(Fault(fault))) = member.gone.run_until_cancelled(stay_linked(&pool, &member)).await else { break };
+        let Some(Err(Fault(fault))) = member.gone.run_until_cancelled(stay_linked(&pool, &member, &mut ssh)).await
+        else {
+            break;
+        };
         let (was_linked, is_ssh) = lose(&pool, &member, fault);
         if was_linked && began.elapsed() > LONGEST_PAUSE {
             pause = Duration::ZERO;
@@ -72,10 +75,21 @@ fn lose(pool: &Pool, member: &Member, fault: String) -> (bool, bool) {
     (link.is_some(), is_ssh)
 }
 
-async fn stay_linked(pool: &Arc<Pool>, member: &Member) -> Result<Infallible, Fault> {
+/// Each attempt gets a new client, but for SSH. There `ssh` keeps the client and its URL, since a new client would
+/// start a host that was stopped on purpose.
+async fn stay_linked(
+    pool: &Arc<Pool>,
+    member: &Member,
+    ssh: &mut Option<(String, Client)>,
+) -> Result<Infallible, Fault> {
     let address = member.state.lock().address.clone();
     let patience = if address.is_ssh() { pool.patience.max(SSH_PATIENCE) } else { pool.patience };
-    let client = slow::blocking(move || address.client()).await.map_err(Fault)?;
+    let (url, is_ssh) = (address.url.clone(), address.is_ssh());
+    let client = match ssh.take().filter(|(known, _)| *known == url) {
+        Some((_, client)) => client,
+        None => slow::blocking(move || address.client()).await.map_err(Fault)?,
+    };
+    *ssh = is_ssh.then(|| (url, client.clone()));
     let status = status_within(&client, patience).await?;
     if status.gateway {
         return Err(Fault("it is a gateway. Name the hosts behind it".into()));
@@ -101,14 +115,21 @@ async fn status_within(client: &Client, patience: Duration) -> Result<pb::GetSta
 }
 
 /// A connection to a frozen or cut-off host stays open, so only a call tells.
-async fn probe(pool: &Pool, member: &Member, client: &Client, mut last: pb::GetStatusResponse) -> Result<Infallible, Fault> {
+async fn probe(
+    pool: &Pool,
+    member: &Member,
+    client: &Client,
+    mut last: pb::GetStatusResponse,
+) -> Result<Infallible, Fault> {
     let silence = || Fault(format!("it has not answered for {:?}", pool.patience));
     loop {
         sleep(pool.beat()).await;
         let round = async {
             let status = status_within(client, pool.patience).await?;
             // The watch does not tell of a workspace that has no agent.
-            let sizes = |status: &pb::GetStatusResponse| status.counts.map(|it| (it.workspaces, it.terminals.wrapping_sub(it.bindings)));
+            let sizes = |status: &pb::GetStatusResponse| {
+                status.counts.map(|it| (it.workspaces, it.terminals.wrapping_sub(it.bindings)))
+            };
             if sizes(&status) != sizes(&last) {
                 let open = timeout(pool.patience, workspaces(client, false)).await.map_err(|_| silence())??;
                 member.state.lock().workspaces.extend(open);
@@ -146,7 +167,12 @@ async fn workspaces(client: &Client, include_ended: bool) -> Result<HashSet<Stri
 }
 
 /// It starts from a snapshot, never from a cursor, so that what the host has now replaces whatever it had.
-async fn mirror(pool: &Arc<Pool>, member: &Member, link: &Arc<Link>, status: pb::GetStatusResponse) -> Result<Infallible, Fault> {
+async fn mirror(
+    pool: &Arc<Pool>,
+    member: &Member,
+    link: &Arc<Link>,
+    status: pb::GetStatusResponse,
+) -> Result<Infallible, Fault> {
     let watch = link.client.agents().watch_all_workspaces(pb::WatchAllWorkspacesRequest::default()).await;
     let mut watch = watch?.into_inner();
     let known = match workspaces(&link.client, true).await {

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use agenthost_proto::RELAY_HEADER;
 use agenthost_proto::v1 as pb;
 use agenthost_proto::v1::release_request::What;
+use tonic::metadata::MetadataValue;
 use tonic::{Code, Status};
 
 use crate::Gauge;
@@ -18,7 +20,10 @@ use crate::wire::Answer;
 /// It asks no host, since commands call it to see whether anything answers.
 pub async fn status(call: Call) -> Result<Answer> {
     let (counts, degraded) = (Some(counts(call.pool())), call.gateway.degraded());
-    Ok(reply(&pb::GetStatusResponse { counts, degraded, gateway: true, ..call.gateway.program.status() }))
+    let mut answer = reply(&pb::GetStatusResponse { counts, degraded, gateway: true, ..call.gateway.program.status() });
+    // It passes no pid on, so `ssh://` may lead to a gateway too.
+    answer.metadata_mut().insert(RELAY_HEADER, MetadataValue::from_static("known"));
+    Ok(answer)
 }
 
 fn counts(pool: &Pool) -> pb::Counts {
@@ -131,7 +136,9 @@ async fn release_host(pool: &std::sync::Arc<Pool>, host: &str) -> Result<Vec<Str
     waiting.extend(pool.registry.records.lock().claims.iter().filter(is_its).map(|(workspace, _)| workspace.clone()));
     // A claim can name a host that was taken out of the config file.
     if (waiting.is_empty() || pool.member(host).is_some()) && pool.named(host)?.is_in_reach() {
-        return Err(in_reach(format!("The host {host} is in reach, so nothing waits for it. Close its workspaces, or stop it.")));
+        return Err(in_reach(format!(
+            "The host {host} is in reach, so nothing waits for it. Close its workspaces, or stop it."
+        )));
     }
     pool.registry.set_released(host, true).await?;
     pool.take_members();
@@ -147,7 +154,10 @@ async fn release_workspace(pool: &Pool, workspace: String) -> Result<Vec<String>
         let mut excused: BTreeSet<_> = members.iter().map(|member| member.name.clone()).collect();
         excused.extend(claim.host.clone().filter(|host| pool.member(host).is_none()));
         if excused.is_empty() {
-            return Err(in_reach("The workspace waits for no host that is out of reach. Check its id with `agenthost workspaces`.".into()));
+            return Err(in_reach(
+                "The workspace waits for no host that is out of reach. Check its id with `agenthost workspaces`."
+                    .into(),
+            ));
         }
         let host = claim.host.filter(|host| !excused.contains(host));
         excused.extend(claim.excused);

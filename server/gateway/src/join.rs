@@ -50,7 +50,8 @@ impl Membership {
     async fn renew(&mut self, host: &Client) -> Result<()> {
         let answer = timeout(self.life, host.host().get_status(GetStatusRequest {})).await;
         let answer = answer.unwrap_or_else(|_| Err(Status::unavailable("it is silent")));
-        let status = answer.map_err(|status| unreachable(format!("The host does not answer: {}", status.root_cause())))?;
+        let status =
+            answer.map_err(|status| unreachable(format!("The host does not answer: {}", status.root_cause())))?;
         if status.get_ref().gateway {
             return Err(invalid("A gateway cannot join a pool. Run `join` beside a host."));
         }

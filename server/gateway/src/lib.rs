@@ -35,8 +35,10 @@ mod wire;
 use std::sync::Arc;
 
 use agenthost_proto::v1 as pb;
+use futures_util::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
+use tonic::body::Body;
 
 pub use self::config::{Config, EtcdOptions, SetupError};
 pub use self::join::Membership;
@@ -66,13 +68,19 @@ pub struct Gateway {
 
 impl Gateway {
     /// Begins to follow the hosts, until `finished`. It returns once each has answered or failed, or is slow to.
-    pub async fn start(config: Config, program: Arc<dyn Program>, finished: CancellationToken) -> Self {
+    pub fn start(config: Config, program: Arc<dyn Program>, finished: CancellationToken) -> BoxFuture<'static, Self> {
         let message_bytes = program.status().limits.get("message_bytes").map_or(usize::MAX, |bytes| *bytes as usize);
-        Self { pool: Pool::start(config, finished).await, program, message_bytes }
+        Box::pin(async move { Self { pool: Pool::start(config, finished).await, program, message_bytes } })
     }
 
     /// Answers one gRPC call of the package `agenthost.v1`.
-    pub async fn serve(self, request: http::Request<tonic::body::Body>) -> http::Response<tonic::body::Body> {
+    ///
+    /// The future is boxed so that its code is compiled in this crate, which is optimised.
+    pub fn serve(&self, request: http::Request<Body>) -> BoxFuture<'static, http::Response<Body>> {
+        Box::pin(self.clone().answer(request))
+    }
+
+    async fn answer(self, request: http::Request<Body>) -> http::Response<Body> {
         let (path, limit) = (request.uri().path_and_query().cloned(), self.message_bytes);
         match path.and_then(|path| Some((routes::find(path.path())?, path))) {
             // Its caller may be streaming, so the request is not waited for.
@@ -83,13 +91,13 @@ impl Gateway {
     }
 
     /// Why the gateway cannot do all of its work. Empty when it can. A host that is out of reach is no such reason.
-    pub fn degraded(&self) -> String {
+    fn degraded(&self) -> String {
         self.pool.registry.fault().map(|fault| fault.message().to_owned()).unwrap_or_default()
     }
 
-    /// Whether it knows which hosts there are.
-    pub fn is_ready(&self) -> bool {
-        self.pool.check_ready().is_ok()
+    /// Returns once it knows which hosts there are.
+    pub async fn ready(&self) {
+        self.pool.until(|pool| pool.check_ready().is_ok()).await;
     }
 
     pub fn metrics(&self) -> String {

@@ -119,7 +119,8 @@ pub async fn find_turn(call: Call) -> Result<Answer> {
 pub async fn erase_history(call: Call) -> Result<Answer> {
     let (workspace, pool) = (call.request::<pb::EraseHistoryRequest>()?.workspace_id, call.pool());
     check_workspace(&workspace)?;
-    let erased = call.pass_to_all::<pb::EraseHistoryResponse>(&pool.audience(&workspace)?).await?.whole(pool, &workspace)?;
+    let erased =
+        call.pass_to_all::<pb::EraseHistoryResponse>(&pool.audience(&workspace)?).await?.whole(pool, &workspace)?;
     let turns_erased = erased.answers.iter().map(|(_, answer)| answer.turns_erased).sum();
     Ok(erased.reply(&pb::EraseHistoryResponse { turns_erased }))
 }
@@ -239,7 +240,8 @@ impl<T: Message> Paged<T> {
             is_same
         });
         let size = if self.size == 0 { 100 } else { self.size.min(LARGEST_PAGE) };
-        let count = fitting(all.iter().take_while(|item| horizon.as_ref().is_none_or(|end| key(item) <= *end)), size as usize);
+        let count =
+            fitting(all.iter().take_while(|item| horizon.as_ref().is_none_or(|end| key(item) <= *end)), size as usize);
         let has_more = count < all.len() || horizon.is_some();
         all.truncate(count);
         bookmark.after = all.last().map(key);
@@ -266,7 +268,9 @@ pub async fn workspaces(call: Call) -> Result<Answer> {
     };
     let mut read = paged.read(&pool.everyone(), fetch).await?;
     let last_seen = read.missing.iter().flat_map(|(member, _)| pool.board.lock().of_host(&member.name));
-    let last_seen = last_seen.map(|it| pb::Workspace { workspace_id: it.workspace_id.clone(), terminals: 1, bindings: 1 }).collect();
+    let last_seen = last_seen
+        .map(|it| pb::Workspace { workspace_id: it.workspace_id.clone(), terminals: 1, bindings: 1 })
+        .collect();
     let (workspaces, next_page_token) = paged.page(&mut read, last_seen)?;
     Ok(read.reply(&pb::ListWorkspacesResponse { workspaces, next_page_token }))
 }
@@ -301,10 +305,12 @@ pub async fn processes(call: Call) -> Result<Answer> {
     };
     // A host's own order is not quite that of `started_at`, so its short list is read whole.
     let fetch = |link: Arc<Link>, _| async move {
-        let mut request = pb::ListProcessesRequest { page_size: LARGEST_PAGE, page_token: String::new(), ..request.clone() };
+        let mut request =
+            pb::ListProcessesRequest { page_size: LARGEST_PAGE, page_token: String::new(), ..request.clone() };
         let mut all = Vec::new();
         loop {
-            let page: pb::ListProcessesResponse = link.ask("/agenthost.v1.ProcessService/ListProcesses", &request).await?;
+            let page: pb::ListProcessesResponse =
+                link.ask("/agenthost.v1.ProcessService/ListProcesses", &request).await?;
             page.processes.iter().for_each(|process| pool.remember(&process.process_id, &link.name));
             all.extend(page.processes);
             if page.next_page_token.is_empty() {

@@ -149,7 +149,9 @@ impl Link {
             Some(Err(status)) if status.code() == Code::Unauthenticated => Err(lost("it refuses the gateway's token")),
             Some(Err(status)) if status.code() == Code::Unimplemented => Err(self.too_old("this call")),
             Some(Err(status)) if status.is_disconnect() => Err(lost(&status.root_cause())),
-            Some(Err(status)) => Err(Status::with_details(status.code(), status.message(), status.details().to_vec().into())),
+            Some(Err(status)) => {
+                Err(Status::with_details(status.code(), status.message(), status.details().to_vec().into()))
+            }
         }
     }
 

@@ -31,7 +31,8 @@ const LAST_RELEASED_OF_LAUNCH: u32 = 15;
 const LAST_RELEASED_OF_TERMINAL: u32 = 8;
 const LAST_RELEASED_OF_PROCESS: u32 = 8;
 /// Why a host does not fit, from the nearest miss to the farthest.
-const MISSES: [&str; 6] = ["LIMIT_REACHED", "HOST_TOO_OLD", "BAD_CWD", "AGENT_NOT_INSTALLED", "BAD_DEFINITION", "UNKNOWN_AGENT"];
+const MISSES: [&str; 6] =
+    ["LIMIT_REACHED", "HOST_TOO_OLD", "BAD_CWD", "AGENT_NOT_INSTALLED", "BAD_DEFINITION", "UNKNOWN_AGENT"];
 const MAX_MISSES_TOLD: usize = 8;
 
 /// What a call needs of a host.
@@ -101,7 +102,13 @@ pub async fn get_or_create(mut call: Call) -> Result<Answer> {
     call.body = wire::without_field(&call.body, HOST_FIELD);
     let (pool, workspace) = (call.pool(), request.workspace_id.as_str());
     check_workspace(workspace)?;
-    let need = Need { call: &call, workspace, cwd: &request.cwd, launch: Some(&request), last_released_field: LAST_RELEASED_OF_LAUNCH };
+    let need = Need {
+        call: &call,
+        workspace,
+        cwd: &request.cwd,
+        launch: Some(&request),
+        last_released_field: LAST_RELEASED_OF_LAUNCH,
+    };
     let mut chosen = Some(&request.host).filter(|name| !name.is_empty()).map(|name| pool.named(name)).transpose()?;
     if chosen.is_none() && !request.parent_terminal_id.is_empty() {
         chosen = Some(pool.locate(Kind::Terminal, &request.parent_terminal_id).await?);
@@ -127,7 +134,13 @@ pub async fn get_or_create(mut call: Call) -> Result<Answer> {
 pub async fn create_terminal(call: Call) -> Result<Answer> {
     let pb::CreateTerminalRequest { workspace_id, cwd, .. } = &call.request()?;
     check_workspace(workspace_id)?;
-    let need = Need { call: &call, workspace: workspace_id, cwd, launch: None, last_released_field: LAST_RELEASED_OF_TERMINAL };
+    let need = Need {
+        call: &call,
+        workspace: workspace_id,
+        cwd,
+        launch: None,
+        last_released_field: LAST_RELEASED_OF_TERMINAL,
+    };
     let placed = place(&need).await?;
     let answer = call.pass_to(&*placed.link(&need)?).await?;
     let terminal = wire::decode::<pb::CreateTerminalResponse>(&answer)?.terminal.unwrap_or_default();
@@ -137,7 +150,8 @@ pub async fn create_terminal(call: Call) -> Result<Answer> {
 
 pub async fn start_process(call: Call) -> Result<Answer> {
     let pb::StartProcessRequest { workspace_id, cwd, request_id, wake_terminal_id, .. } = &call.request()?;
-    let need = Need { call: &call, workspace: workspace_id, cwd, launch: None, last_released_field: LAST_RELEASED_OF_PROCESS };
+    let need =
+        Need { call: &call, workspace: workspace_id, cwd, launch: None, last_released_field: LAST_RELEASED_OF_PROCESS };
     if !workspace_id.is_empty() {
         check_workspace(workspace_id)?;
     }
@@ -183,7 +197,8 @@ fn host_of_match(pool: &Pool, request: &pb::GetOrCreateRequest) -> Option<Arc<Me
             && it.state() != pb::AgentState::Suspended
             && !(it.unreachable && claim.excused.contains(&it.host))
     };
-    let rank = |it: &&Arc<pb::Binding>| (claim.host.as_ref() == Some(&it.host), !it.unreachable, Reverse(it.host.clone()));
+    let rank =
+        |it: &&Arc<pb::Binding>| (claim.host.as_ref() == Some(&it.host), !it.unreachable, Reverse(it.host.clone()));
     let best = pool.board.lock().in_workspace(&request.workspace_id).filter(matches).max_by_key(rank).cloned();
     pool.member(&best?.host)
 }
@@ -273,7 +288,9 @@ async fn choose(need: &Need<'_>, excused: &BTreeSet<String>) -> Result<Arc<Membe
         }
     }
     offers.sort_by(|one, other| other.member.name.cmp(&one.member.name));
-    if let Some(holder) = offers.iter().filter(|it| it.presence > Presence::Nothing).max_by_key(|it| (it.presence, it.fit.is_ok())) {
+    if let Some(holder) =
+        offers.iter().filter(|it| it.presence > Presence::Nothing).max_by_key(|it| (it.presence, it.fit.is_ok()))
+    {
         return Ok(holder.member.clone());
     }
     let mut fitting = Vec::new();
@@ -352,7 +369,11 @@ fn check_agent(agents: &[pb::Agent], launch: &pb::GetOrCreateRequest) -> Result<
     if !initial_command.is_empty() {
         Ok(())
     } else if !definition_id.is_empty() && !agent.definition_ids.contains(definition_id) {
-        Err(refusal(Code::InvalidArgument, "BAD_DEFINITION", format!("It has no definition {}.", quoted(definition_id))))
+        Err(refusal(
+            Code::InvalidArgument,
+            "BAD_DEFINITION",
+            format!("It has no definition {}.", quoted(definition_id)),
+        ))
     } else if agent.installed || definition_id.starts_with("custom:") || env.contains_key("PATH") {
         Ok(())
     } else {
@@ -388,8 +409,12 @@ fn nobody_fits(mut misses: Vec<(String, Status)>) -> Status {
     let distance = |status: &Status| MISSES.iter().position(|reason| status.has_reason(reason));
     misses.sort_by_cached_key(|(host, status)| (distance(status), host.clone()));
     let Some((_, nearest)) = misses.first() else { return no_hosts() };
-    let mut told = Vec::from_iter(misses.iter().take(MAX_MISSES_TOLD).map(|(host, status)| format!("{host}: {}", status.message())));
-    told.extend((misses.len() > MAX_MISSES_TOLD).then(|| format!("There are {} more.", misses.len() - MAX_MISSES_TOLD)));
+    let mut told = Vec::from_iter(
+        misses.iter().take(MAX_MISSES_TOLD).map(|(host, status)| format!("{host}: {}", status.message())),
+    );
+    told.extend(
+        (misses.len() > MAX_MISSES_TOLD).then(|| format!("There are {} more.", misses.len() - MAX_MISSES_TOLD)),
+    );
     let message = format!("No host can take this. {} Mend that on one of them, or ask for less.", told.join(" "));
     Status::with_details(nearest.code(), message, nearest.details().to_vec().into())
 }

@@ -1,6 +1,7 @@
 //! The hosts behind the gateway, and which of them a workspace or an id belongs to.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -48,6 +49,8 @@ pub struct Pool {
     placing: Mutex<HashMap<String, Weak<tokio::sync::Mutex<()>>>>,
     /// Ticks when a host comes or goes, a workspace gets its first agent, or the registry changes.
     changes: watch::Sender<()>,
+    /// The first attempt to read etcd has ended, well or not.
+    has_tried_etcd: AtomicBool,
     pub patience: Duration,
     pub finished: CancellationToken,
 }
@@ -70,6 +73,7 @@ impl Pool {
             remembered: LruCache::new(REMEMBERED_IDS).into(),
             placing: Mutex::default(),
             changes: watch::Sender::default(),
+            has_tried_etcd: AtomicBool::new(false),
             patience,
             finished,
         });
@@ -88,13 +92,8 @@ impl Pool {
             let state = member.state.lock();
             state.link.is_some() || state.fault.is_some()
         };
-        let mut changes = pool.changes.subscribe();
-        let settled = async {
-            changes.changed().await.ok();
-            while !pool.members().iter().all(is_tried) {
-                changes.changed().await.ok();
-            }
-        };
+        let has_tried_etcd = |pool: &Self| pool.has_tried_etcd.load(Ordering::Acquire) || pool.registry.etcd.is_none();
+        let settled = pool.until(|pool| has_tried_etcd(pool) && pool.members().iter().all(is_tried));
         tokio::time::timeout(patience.min(LONGEST_START), settled).await.ok();
         pool
     }
@@ -106,6 +105,13 @@ impl Pool {
 
     pub fn note_change(&self) {
         self.changes.send_replace(());
+    }
+
+    pub async fn until(&self, holds: impl Fn(&Self) -> bool) {
+        let mut changes = self.changes.subscribe();
+        while !holds(self) {
+            changes.changed().await.ok();
+        }
     }
 
     fn add(self: &Arc<Self>, members: &mut BTreeMap<String, Arc<Member>>, name: String, address: Address) {
@@ -142,6 +148,7 @@ impl Pool {
                 }
             }
         }
+        self.has_tried_etcd.store(true, Ordering::Release);
         self.note_change();
     }
 
@@ -163,7 +170,8 @@ impl Pool {
             !link.is_old && state.link.is_some() && state.status.as_ref().is_some_and(|it| it.host_id == status.host_id)
         };
         if let Some(twin) = members.values().find(is_twin) {
-            let fix = "Keep one of the names, or if one's state folder is a copy, delete `host-id` there and restart it";
+            let fix =
+                "Keep one of the names, or if one's state folder is a copy, delete `host-id` there and restart it";
             return Err(format!("it has the same `host_id` as {}. {fix}", twin.name));
         }
         let mut state = member.state.lock();
@@ -190,7 +198,8 @@ impl Pool {
 
     async fn mend_registry(&self) -> Result<()> {
         self.registry.fault().map_or(Ok(()), Err)?;
-        let in_reach: BTreeSet<_> = self.members().iter().filter(|it| it.is_in_reach()).map(|it| it.name.clone()).collect();
+        let in_reach: BTreeSet<_> =
+            self.members().iter().filter(|it| it.is_in_reach()).map(|it| it.name.clone()).collect();
         for host in in_reach.iter().filter(|host| self.registry.is_released(host)) {
             self.registry.set_released(host, false).await?;
         }
@@ -263,9 +272,14 @@ impl Pool {
             self.claimed(host)?;
         }
         members.retain(|member| !claim.excused.contains(&member.name) || member.is_in_reach());
-        let has_it = |member: &Arc<Member>| claim.host.as_ref() == Some(&member.name) || member.has_workspace(workspace);
+        let has_it =
+            |member: &Arc<Member>| claim.host.as_ref() == Some(&member.name) || member.has_workspace(workspace);
         let sure: Vec<_> = members.iter().filter(|member| has_it(member)).cloned().collect();
-        Ok(if sure.is_empty() { Audience { members, is_sure: false } } else { Audience { members: sure, is_sure: true } })
+        Ok(if sure.is_empty() {
+            Audience { members, is_sure: false }
+        } else {
+            Audience { members: sure, is_sure: true }
+        })
     }
 
     /// Whether a host that does not answer may have agents or turns of the workspace. Of one that it has never reached,
@@ -303,10 +317,15 @@ impl Pool {
         }
         if known.len() > 1 {
             known.sort();
-            let message = format!("The hosts {} each have a terminal {}. Call the one that you mean directly.", known.join(" and "), quoted(id));
+            let message = format!(
+                "The hosts {} each have a terminal {}. Call the one that you mean directly.",
+                known.join(" and "),
+                quoted(id)
+            );
             return Err(refusal(Code::FailedPrecondition, "AMBIGUOUS_TERMINAL", message));
         }
-        if let Some(member) = known.first().filter(|host| !self.is_written_off(host)).and_then(|host| self.member(host)) {
+        if let Some(member) = known.first().filter(|host| !self.is_written_off(host)).and_then(|host| self.member(host))
+        {
             self.remember(id, &member.name);
             return Ok(member);
         }
@@ -342,7 +361,9 @@ pub fn no_hosts() -> Status {
 async fn has(link: &Link, kind: Kind, id: &str) -> Result<bool> {
     let id = id.to_owned();
     let found: Result<()> = match kind {
-        Kind::Terminal => link.ask("/agenthost.v1.AgentService/Explain", &pb::ExplainRequest { terminal_id: id.clone() }).await,
+        Kind::Terminal => {
+            link.ask("/agenthost.v1.AgentService/Explain", &pb::ExplainRequest { terminal_id: id.clone() }).await
+        }
         Kind::Turn => {
             let request = pb::WaitForTurnRequest { turn_id: id.clone(), timeout: Some(Default::default()) };
             link.ask("/agenthost.v1.AgentService/WaitForTurn", &request).await

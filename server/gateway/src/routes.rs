@@ -1,4 +1,4 @@
-//! What becomes of each RPC. A test fails for one that has no line here.
+//! What becomes of each RPC. A test fails for one that has no line here. The listeners answer TokenService.
 
 use std::sync::Arc;
 
@@ -52,7 +52,9 @@ macro_rules! owner {
 /// `sign!(Response.field)`, for a field that holds a Binding or a Turn.
 macro_rules! sign {
     ($response:ident.$field:ident) => {
-        Some(|bytes, pool, host| rewrite(bytes, |it: &mut pb::$response| it.$field.iter_mut().for_each(|it| it.sign(pool, host))))
+        Some(|bytes, pool, host| {
+            rewrite(bytes, |it: &mut pb::$response| it.$field.iter_mut().for_each(|it| it.sign(pool, host)))
+        })
     };
 }
 
@@ -201,7 +203,8 @@ mod tests {
     #[test]
     fn every_rpc_has_a_route() {
         let paths = Vec::from_iter(crate::wire::methods().into_iter().map(|(path, _)| path));
-        let lacking = Vec::from_iter(paths.iter().filter(|path| super::find(path).is_none()));
+        let lacking =
+            Vec::from_iter(paths.iter().filter(|path| super::find(path).is_none() && !path.contains("TokenService")));
         assert!(paths.len() > 40 && lacking.is_empty(), "give these a line in `find`: {lacking:?}");
     }
 }

@@ -53,7 +53,9 @@ pub async fn close(call: Call) -> Result<Answer> {
 
 pub async fn watch(call: Call) -> Result<Answer> {
     let pb::WatchUiSessionRequest { ui_session_id, cursor } = call.request()?;
-    let mut cursors = BTreeMap::from_iter(cursor.split(',').filter_map(|part| part.split_once('=')).map(|(host, at)| (host.to_owned(), at.to_owned())));
+    let mut cursors = BTreeMap::from_iter(
+        cursor.split(',').filter_map(|part| part.split_once('=')).map(|(host, at)| (host.to_owned(), at.to_owned())),
+    );
     // Text that is no cursor of a gateway goes to each host as it is, and each answers it with a gap.
     let foreign = if cursors.is_empty() { cursor.as_str() } else { "" };
     let request = |host: &str| pb::WatchUiSessionRequest {
@@ -100,7 +102,8 @@ pub async fn watch(call: Call) -> Result<Answer> {
 
 /// Returns the cursor at which the host's stream starts, and the stream.
 async fn attach(link: Arc<Link>, request: &pb::WatchUiSessionRequest) -> Result<(String, Messages)> {
-    let answer = link.stream(wire::path("/agenthost.v1.UiSessionService/WatchUiSession"), wire::encode(request)).await?;
+    let answer =
+        link.stream(wire::path("/agenthost.v1.UiSessionService/WatchUiSession"), wire::encode(request)).await?;
     let start = answer.metadata().get(CURSOR_HEADER).and_then(|cursor| cursor.to_str().ok());
     // A gap that the host owes for a bad cursor must survive a stream that breaks before it.
     let start = if request.cursor.is_empty() { start.unwrap_or_default() } else { &request.cursor };

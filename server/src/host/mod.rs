@@ -45,7 +45,7 @@ pub use self::history::TurnReport;
 pub use self::launch_plan::LaunchRequest;
 pub use self::processes::ProcessRequest;
 pub use self::queries::HEARTBEAT;
-pub use self::shutdown::CHECK_PASSED;
+pub use self::shutdown::{CHECK_PASSED, fault_of_successor};
 pub use self::terminals::{TerminalInfo, TerminalRequest};
 pub use self::ui_sessions::{News, SessionMessage};
 pub use self::waiting_hooks::{Line, ToHook};

@@ -1,6 +1,7 @@
 //! HostService.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use agenthost_core::{Reason, non_empty, quoted};
 use agenthost_proto::RELAY_HEADER;
@@ -12,7 +13,7 @@ use tonic::{Request, Response, Status};
 
 use super::convert::{invalid, text_of};
 use super::web::CODE_LIFETIME;
-use super::{Api, Reply, to_the_end};
+use super::{Api, Dashboard, Reply, to_the_end};
 use crate::error::status;
 use crate::health;
 
@@ -98,11 +99,17 @@ impl HostService for Api {
     }
 
     async fn open_dashboard(&self, call: Request<pb::OpenDashboardRequest>) -> Reply<pb::OpenDashboardResponse> {
-        let port = u16::try_from(call.get_ref().port)
-            .map_err(|_| invalid("`port` is too large. Give one up to 65535, or none."))?;
-        let dashboard = self.dashboard.clone();
-        let (url, file) = slow::blocking(move || dashboard.open(port)).await.map_err(status)?;
-        let (valid_for, redirect_file) = (CODE_LIFETIME.try_into().ok(), file.to_string_lossy().into());
-        Ok(Response::new(pb::OpenDashboardResponse { url, valid_for, redirect_file }))
+        open_dashboard(self.dashboard.clone(), call.into_inner()).await.map(Response::new)
     }
+}
+
+pub async fn open_dashboard(
+    dashboard: Arc<Dashboard>,
+    request: pb::OpenDashboardRequest,
+) -> Result<pb::OpenDashboardResponse, Status> {
+    let port =
+        u16::try_from(request.port).map_err(|_| invalid("`port` is too large. Give one up to 65535, or none."))?;
+    let (url, file) = slow::blocking(move || dashboard.open(port)).await.map_err(status)?;
+    let (valid_for, redirect_file) = (CODE_LIFETIME.try_into().ok(), file.to_string_lossy().into());
+    Ok(pb::OpenDashboardResponse { url, valid_for, redirect_file })
 }

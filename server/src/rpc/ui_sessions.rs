@@ -1,10 +1,10 @@
 //! UiSessionService.
 
 use agenthost_core::{EventKind, UiSessionId};
-use agenthost_proto::{CURSOR_HEADER, UI_SESSION_HEADER};
 use agenthost_proto::v1 as pb;
 use agenthost_proto::v1::ui_session_service_server::UiSessionService;
 use agenthost_proto::v1::watch_ui_session_response::Event;
+use agenthost_proto::{CURSOR_HEADER, UI_SESSION_HEADER};
 use futures_util::stream;
 use tonic::{Request, Response, Status};
 
