@@ -1,4 +1,4 @@
-use agenthost_client::v1::{Host, ListHostsRequest, ReleaseRequest, release_request::What};
+use agenthost_client::v1::{HostInfo, ListHostsRequest, ReleaseRequest, release_request::What};
 use anyhow::Result;
 
 use crate::common::{Exit, Globals, inert, output, render};
@@ -42,10 +42,10 @@ pub async fn run(args: Args, globals: &Globals) -> Result<Exit> {
     Ok(Exit::OK)
 }
 
-fn row(host: &Host) -> [String; 8] {
+fn row(host: &HostInfo) -> [String; 8] {
     let state = match host {
-        Host { released: true, .. } => "released",
-        Host { unreachable: true, .. } => "unreachable",
+        HostInfo { released: true, .. } => "released",
+        HostInfo { unreachable: true, .. } => "unreachable",
         _ => "up",
     };
     [

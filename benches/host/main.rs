@@ -2,6 +2,7 @@
 
 mod calls;
 mod crowd;
+mod gateway;
 mod history;
 mod hooks;
 mod measure;
@@ -34,6 +35,7 @@ async fn main() -> Result<()> {
         calls::lookups,
         calls::changes,
         calls::watchers,
+        gateway::gateway,
         output::flood,
         output::memory,
         neighbour::neighbour,

@@ -53,9 +53,15 @@ impl Host {
     }
 
     pub async fn with_config(tables: &str) -> Result<Self> {
+        Self::run("serve", tables).await
+    }
+
+    /// `command` is `serve` or `gateway`.
+    pub async fn run(command: &str, tables: &str) -> Result<Self> {
         let folder = tempfile::tempdir()?;
         std::fs::write(folder.path().join("config.toml"), [CONFIG, tables].concat())?;
-        let host = Self { process: serve(&folder)?, client: Client::unix(folder.path().join("host.sock")), folder };
+        let host =
+            Self { process: serve(command, &folder)?, client: Client::unix(folder.path().join("host.sock")), folder };
         host.until_serving().await?;
         Ok(host)
     }
@@ -69,7 +75,7 @@ impl Host {
     pub async fn crash_and_start(&mut self) -> Result<Duration> {
         self.crash()?;
         let started = Instant::now();
-        self.process = serve(&self.folder)?;
+        self.process = serve("serve", &self.folder)?;
         self.client = Client::unix(self.socket());
         self.until_serving().await?;
         Ok(started.elapsed())
@@ -182,10 +188,10 @@ pub fn turn_event(round: usize) -> &'static str {
     ["UserPromptSubmit", "Stop"][round % 2]
 }
 
-fn serve(folder: &TempDir) -> Result<Child> {
+fn serve(subcommand: &str, folder: &TempDir) -> Result<Child> {
     let mut command = Command::new(binary());
     command.args([
-        "serve",
+        subcommand,
         "--socket",
         "host.sock",
         "--state-dir",

@@ -4,6 +4,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod gateway;
 mod listening;
 mod scopes;
 mod ssh;

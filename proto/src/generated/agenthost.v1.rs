@@ -5105,7 +5105,7 @@ impl ::prost::Name for ListHostsRequest {
 pub struct ListHostsResponse {
     /// Sorted by name.
     #[prost(message, repeated, tag = "1")]
-    pub hosts: ::prost::alloc::vec::Vec<Host>,
+    pub hosts: ::prost::alloc::vec::Vec<HostInfo>,
 }
 impl ::prost::Name for ListHostsResponse {
     const NAME: &'static str = "ListHostsResponse";
@@ -5119,7 +5119,7 @@ impl ::prost::Name for ListHostsResponse {
 }
 /// A machine's host, as the gateway last saw it.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
-pub struct Host {
+pub struct HostInfo {
     /// What `host` holds in a Binding, a Turn and GetOrCreate. A host that lists
     /// itself gives its machine's name.
     #[prost(string, tag = "1")]
@@ -5152,14 +5152,14 @@ pub struct Host {
     #[prost(uint32, tag = "10")]
     pub room: u32,
 }
-impl ::prost::Name for Host {
-    const NAME: &'static str = "Host";
+impl ::prost::Name for HostInfo {
+    const NAME: &'static str = "HostInfo";
     const PACKAGE: &'static str = "agenthost.v1";
     fn full_name() -> ::prost::alloc::string::String {
-        "agenthost.v1.Host".into()
+        "agenthost.v1.HostInfo".into()
     }
     fn type_url() -> ::prost::alloc::string::String {
-        "/agenthost.v1.Host".into()
+        "/agenthost.v1.HostInfo".into()
     }
 }
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]

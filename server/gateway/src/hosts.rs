@@ -89,7 +89,7 @@ pub async fn list(call: Call) -> Result<Answer> {
     Ok(reply(&pb::ListHostsResponse { hosts }))
 }
 
-fn describe(pool: &Pool, member: &Member, fresh: Option<pb::GetStatusResponse>) -> pb::Host {
+fn describe(pool: &Pool, member: &Member, fresh: Option<pb::GetStatusResponse>) -> pb::HostInfo {
     let (is_released, takes_work) = (pool.registry.is_released(&member.name), pool.registry.takes_work(&member.name));
     let (state, is_slow) = (member.state.lock(), fresh.is_none());
     let (status, unreachable) = (fresh.or_else(|| state.status.clone()).unwrap_or_default(), state.link.is_none());
@@ -102,7 +102,7 @@ fn describe(pool: &Pool, member: &Member, fresh: Option<pb::GetStatusResponse>) 
     } else {
         &status.degraded
     };
-    pb::Host {
+    pb::HostInfo {
         name: member.name.clone(),
         address: state.address.url.clone(),
         unreachable,

@@ -62,7 +62,7 @@ impl HostService for Api {
     async fn list_hosts(&self, call: Request<pb::ListHostsRequest>) -> Reply<pb::ListHostsResponse> {
         let status = self.get_status(call.map(|_| pb::GetStatusRequest {})).await?.into_inner();
         let room = self.host.limits.terminals.saturating_sub(status.counts.unwrap_or_default().terminals as usize);
-        let own = pb::Host {
+        let own = pb::HostInfo {
             name: self.host.identity.name.clone(),
             host_id: status.host_id,
             version: status.version,
