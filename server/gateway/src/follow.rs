@@ -45,6 +45,9 @@ pub async fn follow(pool: Arc<Pool>, member: Arc<Member>) {
         else {
             break;
         };
+        if member.gone.is_cancelled() {
+            break;
+        }
         let (was_linked, is_ssh) = lose(&pool, &member, fault);
         if was_linked && began.elapsed() > LONGEST_PAUSE {
             pause = Duration::ZERO;

@@ -191,7 +191,7 @@ impl Pool {
             if self.mend_registry().await.is_ok() {
                 changes.changed().await.ok();
             } else {
-                tokio::time::sleep(self.beat()).await;
+                tokio::time::timeout(self.beat(), changes.changed()).await.ok();
             }
         }
     }

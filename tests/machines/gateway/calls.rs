@@ -24,7 +24,7 @@ async fn a_gateway_that_never_saw_an_id_finds_its_host() {
     assert_eq!((&*binding.host, &*turn.host, &*turn.reply), ("b", "b", "once"));
     let shell =
         CreateTerminalRequest { workspace_id: "w".into(), command: "echo here; read x".into(), ..Default::default() };
-    let shell = rig.gateway.create_terminal(shell).await.terminal_id;
+    let shell = ok(rig.gateway.terminals().create_terminal(shell)).await.terminal.unwrap().terminal_id;
     let process_id = start_process(&rig.gateway, process("w", "exec sleep 600")).await;
     assert_eq!(rig.terminals().await, [0, 2]);
     assert!(rig.gateway.dispose(&binding.terminal_id).await.existed);
@@ -127,6 +127,7 @@ async fn one_cursor_resumes_the_changes_of_every_host() {
 
     let mut watch = rig.gateway.client.watch_all_workspaces();
     assert_eq!(sorted(watch.until(|_| true).await.unwrap().bindings()), truth(&rig.hosts).await);
+    assert!(matches!(watch.next().await, Ok(WatchEvent::Live)));
     assert!(rig.gateway.clear_binding("b").await);
     let removed = within("the removal", watch.next()).await.unwrap();
     let WatchEvent::Message(WatchAllWorkspacesResponse { change: Some(Change::Removed(removed)), .. }) = removed else {
@@ -241,15 +242,8 @@ async fn one_ui_session_owns_terminals_and_hears_of_processes_on_every_host() {
 async fn viewers_that_do_not_read_stall_no_call_to_their_host() {
     let rig = Rig::<1>::start().await;
     let noisy = "read x; head -c 12000000 /dev/zero | tr '\\0' '\\r'; echo finished; read x";
-    let terminal_id = rig
-        .gateway
-        .create_terminal(CreateTerminalRequest {
-            workspace_id: "w".into(),
-            command: noisy.into(),
-            ..Default::default()
-        })
-        .await
-        .terminal_id;
+    let request = CreateTerminalRequest { workspace_id: "w".into(), command: noisy.into(), ..Default::default() };
+    let terminal_id = ok(rig.gateway.terminals().create_terminal(request)).await.terminal.unwrap().terminal_id;
     let mut stalled = Vec::new();
     for _ in 0..4 {
         let request = StreamOutputRequest { terminal_id: terminal_id.clone(), ..Default::default() };

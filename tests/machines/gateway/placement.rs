@@ -42,7 +42,7 @@ async fn only_a_host_with_the_agent_and_the_folder_is_chosen() {
 
     let unknown = gateway.place(GetOrCreateRequest { agent_id: "none".into(), ..echo("x") }).await;
     assert_contains(&refused(unknown, Code::InvalidArgument, "UNKNOWN_AGENT"), "c: It has no agent \"none\"");
-    let folder = gateway.path("later").display().to_string();
+    let folder = rig.hosts[2].path("later").display().to_string();
     assert_contains(
         &refused(gateway.place(echo(&folder)).await, Code::InvalidArgument, "BAD_CWD"),
         "b: It has no folder",
