@@ -8,6 +8,7 @@ mod clear;
 mod common;
 mod completions;
 mod dashboard;
+mod dashboard_tunnel;
 mod doctor;
 mod echo_agent;
 mod explain;

@@ -20,7 +20,7 @@ use anyhow::{Result, ensure};
 
 use crate::common::{Exit, Globals, autostart};
 
-/// How long a host that went without being stopped gets to come back by itself, as in a restart.
+/// How long a host gets to come back by itself, as in a restart. It also spaces out a waiting client's logins.
 const RETURN_PATIENCE: Duration = Duration::from_secs(2);
 
 /// Join standard input and output to this machine's host, and start it if need be. `--host ssh://` runs this
@@ -93,11 +93,10 @@ async fn ensure_host(args: &Args, globals: &Globals) -> Result<()> {
             Ok(()) => return Ok(()),
             Err(status) if !status.is_disconnect() => return Err(Away(status.message().into()).into()),
             Err(_) if !args.reconnect => break,
-            Err(_) if LastStart::read(&socket).is_none() => {
-                return Err(Away("It was stopped. A new command starts another.".into()).into());
-            }
-            Err(_) if started.elapsed() > RETURN_PATIENCE => break,
-            Err(_) => tokio::time::sleep(backoff.next_pause()).await,
+            Err(_) if started.elapsed() < RETURN_PATIENCE => tokio::time::sleep(backoff.next_pause()).await,
+            // A host that is stopped takes this record with it.
+            Err(_) if LastStart::read(&socket).is_some() => break,
+            Err(_) => return Err(Away("It was stopped. A new command starts another.".into()).into()),
         }
     }
     globals.claim_state_dir();

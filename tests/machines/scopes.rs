@@ -6,9 +6,10 @@ const READ: &str = "Check Watch ServerReflectionInfo ListAgents CheckPolicy List
     WatchWorkspace WatchAllWorkspaces WaitForState Explain ListResumable ListQuestions FindTurn WaitForTurn WatchTurn \
     ListTurns SumUsage ListTerminals ReadScreen StreamOutput StreamOutputs ListProcesses ReadProcessOutput GetStatus \
     GetMetrics ListHosts";
-const PROMPT: &str = "GetOrCreate Prompt Respond CancelTurn Interrupt DisposeTerminal";
+const PROMPT: &str = "GetOrCreate Prompt Respond CancelTurn Interrupt DisposeTerminal ResolveFolder";
 const WHOLE_HOST: &str = "GetMetrics Stop Restart OpenDashboard CreateToken ListTokens RevokeToken OpenUiSession \
-    CloseUiSession WatchUiSession ReportEvent AwaitAnswer RegisterTerminal ListHosts Release";
+    CloseUiSession WatchUiSession ReportEvent AwaitAnswer RegisterTerminal TunnelDashboard ListHosts Release \
+    ResolveFolder CloseDashboard";
 
 #[tokio::test]
 async fn every_rpc_that_reflection_lists_has_a_rule_and_is_held_to_it_in_each_scope() {
@@ -22,7 +23,8 @@ async fn every_rpc_that_reflection_lists_has_a_rule_and_is_held_to_it_in_each_sc
                 let is_in = |names: &str| names.split_whitespace().any(|name| name == rpc.name());
                 let needs = [READ, PROMPT].into_iter().position(is_in).unwrap_or(2);
                 let is_allowed = needs <= rank && (workspace.is_empty() || !is_in(WHOLE_HOST));
-                if is_allowed && is_in("Stop Restart") {
+                // These would end the host that the test goes on with.
+                if is_allowed && is_in("Stop Restart CloseDashboard") {
                     continue;
                 }
                 let status = rpc.call(&caller, Vec::new()).await.err().unwrap_or_else(|| tonic::Status::ok(""));

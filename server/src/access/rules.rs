@@ -111,8 +111,10 @@ pub fn of(path: &str) -> Option<Rule> {
 
         "HostService/GetStatus" => (Read, by!(get_status)),
         "HostService/GetMetrics" | "HostService/ListHosts" => (Read, WholeHost),
-        "HostService/Release" => (Admin, WholeHost),
+        "HostService/ResolveFolder" => (Prompt, WholeHost),
+        "HostService/CloseDashboard" | "HostService/Release" => (Admin, WholeHost),
         "HostService/Stop" | "HostService/Restart" | "HostService/OpenDashboard" => (Admin, WholeHost),
+        "TunnelService/TunnelDashboard" => (Admin, WholeHost),
 
         "TokenService/CreateToken" | "TokenService/ListTokens" | "TokenService/RevokeToken" => (Admin, WholeHost),
         _ => return None,

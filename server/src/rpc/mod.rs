@@ -15,6 +15,7 @@ mod strangers;
 mod tcp;
 mod terminals;
 mod token;
+mod tunnel;
 mod turns;
 mod ui_sessions;
 mod unix;
@@ -32,6 +33,7 @@ use agenthost_proto::v1::host_service_server::HostServiceServer;
 use agenthost_proto::v1::process_service_server::ProcessServiceServer;
 use agenthost_proto::v1::terminal_service_server::TerminalServiceServer;
 use agenthost_proto::v1::token_service_server::TokenServiceServer;
+use agenthost_proto::v1::tunnel_service_server::TunnelServiceServer;
 use agenthost_proto::v1::ui_session_service_server::UiSessionServiceServer;
 use agenthost_sys::socket::Listener;
 use agenthost_sys::vital;
@@ -92,6 +94,7 @@ pub async fn run(
         )*};
     }
     add!(AgentServiceServer, TerminalServiceServer, UiSessionServiceServer, ProcessServiceServer, HostServiceServer);
+    add!(TunnelServiceServer);
     let metrics = Arc::new(move || api.host.metrics());
     let serving =
         Serving { limits: host.limits, finished: host.finished.clone(), socket: host.paths.socket.clone(), metrics };
