@@ -86,6 +86,10 @@ impl Program for Joint<Arc<Front>> {
         self.0.open_dashboard(request).await
     }
 
+    async fn close_dashboard(&self) -> Result<(), Status> {
+        self.0.close_dashboard().await
+    }
+
     async fn restart(&self, request: RestartRequest) -> Result<(), Status> {
         self.0.restart(request).await
     }

@@ -37,7 +37,7 @@ const OTHER_PLACE: &str = "Give the gateway a place of its own with --socket and
 const TOKENS_INTERVAL: Duration = Duration::from_secs(1);
 const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(2);
 
-/// What answers the API's calls, all but TokenService's.
+/// What answers the API's calls, all but those of TokenService and TunnelService.
 #[async_trait::async_trait]
 pub trait Backend: Send + Sync {
     async fn call(&self, request: http::Request<Body>) -> http::Response<Body>;
@@ -91,15 +91,24 @@ impl Front {
         rpc::open_dashboard(self.dashboard.clone(), request).await
     }
 
-    /// The new program reads the config first, so that a broken one stops nothing.
+    /// Only a restart ends the streams that signed-in browsers have open.
+    pub async fn close_dashboard(&self) -> Result<(), Status> {
+        self.dashboard.clone().close(self.hand_over(self.bin.clone())).await.map_err(status)
+    }
+
     pub async fn restart(&self, request: pb::RestartRequest) -> Result<(), Status> {
         let bin = if request.binary.is_empty() { self.bin.clone() } else { request.binary.into() };
         if !bin.is_absolute() {
             return Err(status(Error::invalid("`binary` is no absolute path. Pass one, or leave it out.")));
         }
+        self.hand_over(bin).await.map_err(status)
+    }
+
+    /// The new program reads the config first, so that a broken one stops nothing.
+    async fn hand_over(&self, bin: PathBuf) -> Result<(), Error> {
         if let Some(fault) = host::fault_of_successor(&bin).await {
             let message = format!("The gateway goes on as it was, because a new one would not start. {fault}");
-            return Err(status(Reason::RestartRefused.because(message)));
+            return Err(Reason::RestartRefused.because(message));
         }
         self.successor.set(bin).ok();
         self.finished.cancel();
@@ -173,7 +182,7 @@ async fn run(
         refresh(&file, &contents, 0o600).or_explain("write", &file, OTHER_PLACE)?;
     }
     let unix = Listener::new(bind(socket).or_explain("listen on", socket, OTHER_PLACE)?);
-    let page = rpc::Page::new(dashboard_dir, &bin);
+    let page = rpc::Page::new(dashboard_dir);
     let (dashboard, finished) = (Arc::new(Dashboard::new(page.clone(), state_dir)), CancellationToken::new());
     let front = Arc::new(Front {
         finished: finished.clone(),
@@ -207,10 +216,14 @@ async fn run(
     tokio::task::yield_now().await;
     let metered = backend.clone();
     let answer = move |request: Request| async move { backend.call(request.map(Body::new)).await };
-    let routes = rpc::common_routes(named.clone(), finished.clone()).await?.into_axum_router().fallback(answer);
+    let routes = rpc::common_routes(named.clone(), dashboard.clone(), finished.clone())
+        .await?
+        .into_axum_router()
+        .fallback(answer);
     let serving = Serving { limits, finished, socket: socket.into(), metrics: Arc::new(move || metered.metrics()) };
     tracing::info!(socket = %socket.display(), listen = listen.map(|address| address.to_string()), "serving as a gateway");
     let outcome = rpc::listen(serving, routes, unix, tcp, page, dashboard, named).await;
+    front.dashboard.finish(front.successor.get().is_none());
     std::fs::remove_file(socket).ok();
     outcome.map(|()| front)
 }

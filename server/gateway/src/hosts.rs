@@ -65,6 +65,11 @@ pub async fn open_dashboard(call: Call) -> Result<Answer> {
     Ok(reply(&call.gateway.program.open_dashboard(call.request()?).await?))
 }
 
+pub async fn close_dashboard(call: Call) -> Result<Answer> {
+    call.gateway.program.close_dashboard().await?;
+    Ok(reply(&pb::CloseDashboardResponse {}))
+}
+
 pub async fn restart(call: Call) -> Result<Answer> {
     call.gateway.program.restart(call.request()?).await?;
     Ok(reply(&pb::RestartResponse {}))

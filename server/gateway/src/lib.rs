@@ -54,6 +54,7 @@ pub trait Program: Send + Sync {
     fn status(&self) -> pb::GetStatusResponse;
     fn metrics(&self, gauges: &[Gauge]) -> String;
     async fn open_dashboard(&self, request: pb::OpenDashboardRequest) -> Result<pb::OpenDashboardResponse, Status>;
+    async fn close_dashboard(&self) -> Result<(), Status>;
     async fn restart(&self, request: pb::RestartRequest) -> Result<(), Status>;
     fn stop(&self);
 }

@@ -1,6 +1,6 @@
 //! The calls that merge the lists of several hosts.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use agenthost_proto::v1 as pb;
@@ -15,7 +15,7 @@ use crate::error::{Result, invalid};
 use crate::member::Link;
 use crate::pool::{Audience, Kind, no_hosts};
 use crate::routes::Sign;
-use crate::wire::Answer;
+use crate::wire::{self, Answer};
 
 /// Well under the 4 MiB that clients take by default.
 const PAGE_BYTES: usize = 2 << 20;
@@ -52,6 +52,23 @@ pub async fn any_host(call: Call) -> Result<Answer> {
         }
     }
     Err(failure)
+}
+
+/// As the first host that has the folder resolves it, with the folders that any host has in that path.
+pub async fn resolve_folder(call: Call) -> Result<Answer> {
+    let call = &call;
+    let resolve = |link: Arc<Link>| async move {
+        match call.pass_to(&link).await {
+            Err(status) if status.code() == Code::InvalidArgument => Ok(Err(status)),
+            answer => Ok(Ok(wire::decode::<pb::ResolveFolderResponse>(&answer?)?)),
+        }
+    };
+    let gathered = gather(&call.pool().everyone(), resolve).await?.some()?;
+    let found = || gathered.answers.iter().filter_map(|(_, answer)| answer.as_ref().ok());
+    let first = found().next().cloned().map_or_else(|| gathered.answers[0].1.clone(), Ok)?;
+    let folders = BTreeSet::from_iter(found().filter(|it| it.path == first.path).flat_map(|it| &it.folders));
+    let folders = folders.into_iter().take(LARGEST_PAGE as usize).cloned().collect();
+    Ok(gathered.reply(&pb::ResolveFolderResponse { folders, ..first }))
 }
 
 /// Each agent once, as the first host that has it installed describes it, with every host's definitions.

@@ -1,4 +1,5 @@
-//! What becomes of each RPC. A test fails for one that has no line here. The listeners answer TokenService.
+//! What becomes of each RPC. A test fails for one that has no line here. The listeners answer TokenService and
+//! TunnelService.
 
 use std::sync::Arc;
 
@@ -116,6 +117,8 @@ pub fn find(path: &str) -> Option<Route> {
         "HostService/GetStatus" => by!(Own, hosts::status),
         "HostService/GetMetrics" => by!(Own, hosts::metrics),
         "HostService/OpenDashboard" => by!(Own, hosts::open_dashboard),
+        "HostService/CloseDashboard" => by!(Own, hosts::close_dashboard),
+        "HostService/ResolveFolder" => by!(Custom, lists::resolve_folder),
         "HostService/Restart" => by!(Own, hosts::restart),
         "HostService/Stop" => by!(Own, hosts::stop),
         "HostService/ListHosts" => by!(Custom, hosts::list),
@@ -203,8 +206,9 @@ mod tests {
     #[test]
     fn every_rpc_has_a_route() {
         let paths = Vec::from_iter(crate::wire::methods().into_iter().map(|(path, _)| path));
-        let lacking =
-            Vec::from_iter(paths.iter().filter(|path| super::find(path).is_none() && !path.contains("TokenService")));
+        let is_routed =
+            |path: &str| super::find(path).is_some() || path.contains("TokenService") || path.contains("TunnelService");
+        let lacking = Vec::from_iter(paths.iter().filter(|path| !is_routed(path)));
         assert!(paths.len() > 40 && lacking.is_empty(), "give these a line in `find`: {lacking:?}");
     }
 }

@@ -57,7 +57,7 @@ use self::strangers::Strangers;
 use self::tcp::TcpListener;
 pub use self::tcp::TcpOptions;
 pub use self::token::Token;
-pub use self::web::{Dashboard, HostName, Origin, Page, forget_dashboard};
+pub use self::web::{Dashboard, HostName, Origin, Page, drop_exposed_token};
 use self::web::{Site, Tabs};
 use crate::access::NamedTokens;
 use crate::error::{OrExplain, ServeError, status};
@@ -87,21 +87,18 @@ pub async fn run(
     named: NamedTokens,
 ) -> Result<(), ServeError> {
     let api = Api { host: host.clone(), listen: tcp.as_ref().map(|tcp| tcp.address), dashboard: dashboard.clone() };
-    let mut routes = common_routes(named.clone(), host.finished.clone()).await?;
+    let mut routes = common_routes(named.clone(), dashboard.clone(), host.finished.clone()).await?;
     macro_rules! add {
         ($($server:ident),*) => {$(
             routes = routes.add_service($server::new(api.clone()).max_decoding_message_size(host.limits.message_bytes));
         )*};
     }
     add!(AgentServiceServer, TerminalServiceServer, UiSessionServiceServer, ProcessServiceServer, HostServiceServer);
-    add!(TunnelServiceServer);
     let metrics = Arc::new(move || api.host.metrics());
     let serving =
         Serving { limits: host.limits, finished: host.finished.clone(), socket: host.paths.socket.clone(), metrics };
     let outcome = listen(serving, routes.into_axum_router(), unix, tcp, page, dashboard.clone(), named).await;
-    if host.shutdown() == Some(Shutdown::Stop) {
-        forget_dashboard(&host.paths.state_dir);
-    }
+    dashboard.finish(host.shutdown() == Some(Shutdown::Stop));
     outcome
 }
 
@@ -164,8 +161,12 @@ pub async fn listen(
     }
 }
 
-/// Health, reflection and the tokens.
-pub async fn common_routes(named: NamedTokens, finished: CancellationToken) -> Result<Routes, ServeError> {
+/// Health, reflection, the tokens and the dashboard's tunnel.
+pub async fn common_routes(
+    named: NamedTokens,
+    dashboard: Arc<Dashboard>,
+    finished: CancellationToken,
+) -> Result<Routes, ServeError> {
     let (health, health_service) = tonic_health::server::health_reporter();
     let reflection = || {
         tonic_reflection::server::Builder::configure()
@@ -174,6 +175,7 @@ pub async fn common_routes(named: NamedTokens, finished: CancellationToken) -> R
     };
     let routes = Routes::new(health_service)
         .add_service(TokenServiceServer::new(named))
+        .add_service(TunnelServiceServer::new(tunnel::Tunnel { dashboard, finished: finished.clone() }))
         .add_service(reflection().build_v1().or_explain("read", "the API's descriptors", "")?)
         .add_service(reflection().build_v1alpha().or_explain("read", "the API's descriptors", "")?);
     let services = observation::PATHS.iter().filter_map(|path| path.split('/').nth(1));
@@ -202,24 +204,31 @@ pub async fn common_routes(named: NamedTokens, finished: CancellationToken) -> R
 }
 
 impl Api {
-    /// Sends `messages` until they end. If the host finishes first, the stream ends with UNAVAILABLE.
     fn stream<T: Send + 'static>(&self, messages: impl Stream<Item = T> + Send + 'static) -> Reply<Streamed<T>> {
-        let step = |source: Option<(BoxStream<'static, T>, CancellationToken)>| async move {
-            let (mut messages, finished) = source?;
-            // The pause lets the last messages through, which the scheduler may have put off.
-            let cut = async {
-                finished.cancelled().await;
-                tokio::time::sleep(SHUTDOWN_GRACE / 100).await;
-            };
-            tokio::select! {
-                biased;
-                message = messages.next() => Some((Ok(message?), Some((messages, finished.clone())))),
-                () = cut => Some((Err(status(Error::stopping())), None)),
-            }
-        };
-        let source = Some((messages.boxed(), self.host.finished.clone()));
-        Ok(Response::new(Box::pin(futures_util::stream::unfold(source, step))))
+        stream_until(&self.host.finished, messages)
     }
+}
+
+/// Sends `messages` until they end. If the host finishes first, the stream ends with UNAVAILABLE.
+fn stream_until<T: Send + 'static>(
+    finished: &CancellationToken,
+    messages: impl Stream<Item = T> + Send + 'static,
+) -> Reply<Streamed<T>> {
+    let step = |source: Option<(BoxStream<'static, T>, CancellationToken)>| async move {
+        let (mut messages, finished) = source?;
+        // The pause lets the last messages through, which the scheduler may have put off.
+        let cut = async {
+            finished.cancelled().await;
+            tokio::time::sleep(SHUTDOWN_GRACE / 100).await;
+        };
+        tokio::select! {
+            biased;
+            message = messages.next() => Some((Ok(message?), Some((messages, finished.clone())))),
+            () = cut => Some((Err(status(Error::stopping())), None)),
+        }
+    };
+    let source = Some((messages.boxed(), finished.clone()));
+    Ok(Response::new(Box::pin(futures_util::stream::unfold(source, step))))
 }
 
 /// Runs `work` even if the caller hangs up, for work that must not stop half-way.

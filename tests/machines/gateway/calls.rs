@@ -267,7 +267,8 @@ async fn tcp_has_the_same_tokens_reflection_health_and_grpc_web_as_a_host() {
     until("it is healthy", async || ok(health.check(check.clone())).await.status == 1).await;
 
     let admin = gateway.caller("admin", "--scope admin").await;
-    for rpc in every_rpc(&admin).await.iter().filter(|rpc| !["Stop", "Restart"].contains(&rpc.name())) {
+    for rpc in every_rpc(&admin).await.iter().filter(|rpc| !["Stop", "Restart", "CloseDashboard"].contains(&rpc.name()))
+    {
         let code = rpc.call(&admin, Vec::new()).await.err().map(|status| status.code());
         assert!(!matches!(code, Some(Code::Unimplemented | Code::Unavailable)), "{}: {code:?}", rpc.path);
     }

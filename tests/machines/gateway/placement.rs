@@ -49,7 +49,10 @@ async fn only_a_host_with_the_agent_and_the_folder_is_chosen() {
     );
     refused(gateway.place(on("a", &folder)).await, Code::InvalidArgument, "BAD_CWD");
     assert_eq!(rig.terminals().await, [1, 0, 0]);
+    let typed = ResolveFolderRequest { path: format!(" {folder}/") };
+    refused(gateway.client.host().resolve_folder(typed.clone()).await, Code::InvalidArgument, "BAD_CWD");
     std::fs::create_dir(&folder).unwrap();
+    assert_eq!(ok(gateway.client.host().resolve_folder(typed)).await.path, folder);
     assert_eq!(gateway.place(echo(&folder)).await.unwrap().host, "b");
 
     assert_contains(&refused(gateway.place(on("d", "x")).await, Code::InvalidArgument, "UNKNOWN_HOST"), "a, b, c");
