@@ -1,8 +1,14 @@
 FROM rust:1.95-slim-bookworm AS build
+# `etcd` adds `gateway --etcd` and `join`.
+ARG FEATURES=
+# hadolint ignore=DL3008
+RUN [ -z "$FEATURES" ] || { apt-get update \
+    && apt-get install --yes --no-install-recommends protobuf-compiler libprotobuf-dev \
+    && rm -rf /var/lib/apt/lists/*; }
 WORKDIR /src
 COPY . .
 ARG PROFILE=release
-RUN cargo install --locked --path . --profile "$PROFILE" --root /out
+RUN cargo install --locked --path . --profile "$PROFILE" --features "$FEATURES" --root /out
 
 FROM debian:bookworm-slim
 # Debian keeps only the latest version of a package, so a pin would soon break the build.
