@@ -58,7 +58,7 @@ pub async fn follow(pool: Arc<Pool>, member: Arc<Member>) {
 }
 
 /// Returns whether the host was in reach, and whether it is reached by SSH.
-fn lose(pool: &Pool, member: &Member, fault: String) -> (bool, bool) {
+fn lose(pool: &Arc<Pool>, member: &Member, fault: String) -> (bool, bool) {
     let (link, is_ssh, is_news) = {
         let mut state = member.state.lock();
         if state.link.is_some() {
@@ -74,7 +74,8 @@ fn lose(pool: &Pool, member: &Member, fault: String) -> (bool, bool) {
         tracing::warn!(host = member.name, cause = fault, "out of reach");
     }
     member.is_slow.send_replace(false);
-    pool.note_change();
+    // Another gateway may have noticed first, and have been told to release it.
+    pool.take_members();
     (link.is_some(), is_ssh)
 }
 

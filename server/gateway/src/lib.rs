@@ -10,7 +10,8 @@
 //! | `pool` | The hosts, and which of them a workspace or an id belongs to |
 //! | `follow`, `member` | Staying in touch with one host, and what is known of it |
 //! | `board` | The merged bindings and their watchers |
-//! | `registry`, `etcd` | Which host has claimed a workspace: in memory, or shared through etcd |
+//! | `registry`, `upkeep`, `etcd` | Which host has claimed a workspace: in memory, or shared through etcd |
+//! | `join` | A host's lease in a pool |
 
 mod bindings;
 mod board;
@@ -30,6 +31,7 @@ mod pool;
 mod registry;
 mod routes;
 mod ui_sessions;
+mod upkeep;
 mod wire;
 
 use std::sync::Arc;

@@ -22,7 +22,8 @@ use crate::error::{Result, quoted, refusal, unreachable};
 use crate::etcd::Etcd;
 use crate::follow::follow;
 use crate::member::{Link, Member};
-use crate::registry::{Claim, Registry};
+use crate::registry::Registry;
+use crate::upkeep::keep_registry;
 
 const REMEMBERED_IDS: usize = 100_000;
 const LONGEST_START: Duration = Duration::from_secs(5);
@@ -48,7 +49,7 @@ pub struct Pool {
     /// Lets one call at a time look for a workspace's host.
     placing: Mutex<HashMap<String, Weak<tokio::sync::Mutex<()>>>>,
     /// Ticks when a host comes or goes, a workspace gets its first agent, or the registry changes.
-    changes: watch::Sender<()>,
+    pub changes: watch::Sender<()>,
     /// The first attempt to read etcd has ended, well or not.
     has_tried_etcd: AtomicBool,
     pub patience: Duration,
@@ -84,9 +85,14 @@ impl Pool {
         vital::spawn(async move {
             let following = async {
                 let Some(etcd) = &this.registry.etcd else { return };
-                etcd.follow(&this.registry.records, || this.take_members()).await;
+                let changed = || {
+                    this.take_members();
+                    this.has_tried_etcd.store(true, Ordering::Release);
+                    this.note_change();
+                };
+                etcd.follow(&this.registry.records, changed).await;
             };
-            this.finished.run_until_cancelled(async { tokio::join!(following, this.keep_registry()) }).await;
+            this.finished.run_until_cancelled(async { tokio::join!(following, keep_registry(&this)) }).await;
         });
         let is_tried = |member: &Arc<Member>| {
             let state = member.state.lock();
@@ -148,7 +154,6 @@ impl Pool {
                 }
             }
         }
-        self.has_tried_etcd.store(true, Ordering::Release);
         self.note_change();
     }
 
@@ -180,48 +185,6 @@ impl Pool {
         (state.link, state.status, state.fault) = (Some(link.clone()), Some(status), None);
         board.replace(&member.name, bindings);
         tracing::info!(host = member.name, version = link.version, "in reach");
-        Ok(())
-    }
-
-    /// Writes what the hosts show into the registry: that a released host is back, and which workspaces were begun
-    /// without a gateway. A gateway that cannot reach such a host later then knows to wait for it.
-    async fn keep_registry(&self) {
-        let mut changes = self.changes.subscribe();
-        loop {
-            if self.mend_registry().await.is_ok() {
-                changes.changed().await.ok();
-            } else {
-                tokio::time::timeout(self.beat(), changes.changed()).await.ok();
-            }
-        }
-    }
-
-    async fn mend_registry(&self) -> Result<()> {
-        self.registry.fault().map_or(Ok(()), Err)?;
-        let in_reach: BTreeSet<_> =
-            self.members().iter().filter(|it| it.is_in_reach()).map(|it| it.name.clone()).collect();
-        for host in in_reach.iter().filter(|host| self.registry.is_released(host)) {
-            self.registry.set_released(host, false).await?;
-        }
-        let mut due = Vec::new();
-        {
-            let (board, records) = (self.board.lock(), self.registry.records.lock());
-            for (workspace, claim) in records.claims.iter().filter(|(_, claim)| !claim.excused.is_disjoint(&in_reach)) {
-                due.push((workspace.clone(), Claim { excused: &claim.excused - &in_reach, ..claim.clone() }));
-            }
-            for workspace in board.workspaces().filter(|_| self.registry.etcd.is_some()) {
-                let claim = records.claims.get(workspace);
-                if claim.is_none_or(|claim| claim.host.is_none())
-                    && let Some(binding) = board.in_workspace(workspace).find(|binding| !binding.unreachable)
-                {
-                    let host = Some(binding.host.clone());
-                    due.push((workspace.clone(), Claim { host, ..claim.cloned().unwrap_or_default() }));
-                }
-            }
-        }
-        for (workspace, claim) in due {
-            self.registry.swap(&workspace, claim, None).await?;
-        }
         Ok(())
     }
 

@@ -56,8 +56,8 @@ pub async fn watch(call: Call) -> Result<Answer> {
     let mut cursors = BTreeMap::from_iter(
         cursor.split(',').filter_map(|part| part.split_once('=')).map(|(host, at)| (host.to_owned(), at.to_owned())),
     );
-    // Text that is no cursor of a gateway goes to each host as it is, and each answers it with a gap.
-    let foreign = if cursors.is_empty() { cursor.as_str() } else { "" };
+    // Each host answers a cursor that it does not know with a gap.
+    let foreign = if cursors.is_empty() && !cursor.is_empty() { "unknown" } else { "" };
     let request = |host: &str| pb::WatchUiSessionRequest {
         ui_session_id: ui_session_id.clone(),
         cursor: cursors.get(host).map_or(foreign, String::as_str).to_owned(),
@@ -107,7 +107,7 @@ async fn attach(link: Arc<Link>, request: &pb::WatchUiSessionRequest) -> Result<
     let start = answer.metadata().get(CURSOR_HEADER).and_then(|cursor| cursor.to_str().ok());
     // A gap that the host owes for a bad cursor must survive a stream that breaks before it.
     let start = if request.cursor.is_empty() { start.unwrap_or_default() } else { &request.cursor };
-    Ok((start.replace([',', '='], "_"), answer.into_inner()))
+    Ok((start.to_owned(), answer.into_inner()))
 }
 
 enum News {

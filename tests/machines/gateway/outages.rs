@@ -111,7 +111,15 @@ async fn a_release_lasts_until_the_host_returns() {
     rig.mend(0).await;
     assert_eq!(rig.gateway.listed("one").await.len(), 2);
     assert_eq!(rig.gateway.place(echo("one")).await.unwrap().terminal_id, moved.terminal_id);
-    rig.cut(0).await;
+    // The release ends a moment after the return.
+    until("the release has ended", async || {
+        let is_released = rig.cut(0).await.released;
+        if is_released {
+            rig.mend(0).await;
+        }
+        !is_released
+    })
+    .await;
     out_of_reach(rig.gateway.place(echo("three")).await);
 }
 

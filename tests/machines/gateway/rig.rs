@@ -92,9 +92,9 @@ impl<const N: usize> Rig<N> {
         Self { gateway, hosts, cables }
     }
 
-    pub async fn cut(&mut self, index: usize) {
+    pub async fn cut(&mut self, index: usize) -> HostInfo {
         self.cables[index].cut();
-        self.gateway.until_reachable(NAMES[index], false).await;
+        self.gateway.until_reachable(NAMES[index], false).await
     }
 
     pub async fn mend(&mut self, index: usize) {
