@@ -4,6 +4,7 @@ mod agents;
 mod ask;
 mod attach;
 mod bg;
+mod bridge;
 mod clear;
 mod common;
 mod completions;
@@ -24,6 +25,7 @@ mod keeper;
 mod kill;
 mod list;
 mod log;
+mod man;
 mod mcp;
 mod metrics;
 mod questions;
@@ -34,6 +36,7 @@ mod resume;
 mod run;
 mod screen;
 mod serve;
+mod service;
 mod shell;
 mod shell_init;
 mod status;
@@ -112,6 +115,7 @@ commands! {
     Serve => serve,
     Relay => relay,
     Token => token,
+    Service => service,
     Gateway => gateway,
     Hosts => hosts,
     Join => join,
@@ -120,7 +124,9 @@ commands! {
     Restart => restart,
     Stop => stop,
     Completions => completions,
+    Man => man,
     EchoAgent => echo_agent,
+    Bridge => bridge,
     Keeper => keeper,
 }
 

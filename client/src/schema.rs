@@ -33,9 +33,9 @@ impl Schema {
         let source: Value = serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(not_json)?;
         let (mut compiler, mut schemas) = (boon::Compiler::new(), boon::Schemas::new());
         compiler.use_loader(Box::new(boon::SchemeUrlLoader::new()));
-        let index =
-            compiler.add_resource(LOCATION, source.clone()).and_then(|()| compiler.compile(LOCATION, &mut schemas));
-        let index = index.map_err(|error| invalid(format!("The schema is broken. Mend it: {error:#}")))?;
+        let broken = |error| invalid(format!("The schema is broken. Mend it: {error:#}"));
+        compiler.add_resource(LOCATION, source.clone()).map_err(broken)?;
+        let index = compiler.compile(LOCATION, &mut schemas).map_err(broken)?;
         Ok(Self { source, compiled: Arc::new((schemas, index)) })
     }
 

@@ -88,7 +88,7 @@ pub fn of(path: &str) -> Option<Rule> {
         "AgentService/CloseWorkspace" => (Admin, own!(CloseWorkspaceRequest.workspace_id)),
         "AgentService/EraseHistory" => (Admin, own!(EraseHistoryRequest.workspace_id)),
         // Whoever reports for an agent can forge its state and replies. External terminals share one space of ids.
-        "AgentService/ReportEvent" | "AgentService/AwaitAnswer" => (Admin, WholeHost),
+        "AgentService/ReportEvent" | "AgentService/AwaitAnswer" | "AgentService/Bridge" => (Admin, WholeHost),
         "TerminalService/RegisterTerminal" => (Admin, WholeHost),
 
         "TerminalService/ListTerminals" => (Read, own!(ListTerminalsRequest.workspace_id)),

@@ -56,7 +56,7 @@ async fn a_turn_is_reported_only_once_its_last_line_is_written_and_has_its_subag
     let mut events = watch(&host, &turn, "").await;
     append(&host, &request("a", "First.", 10));
     events.expect("First.").await;
-    fs::create_dir(host.path(&format!("home/{}", fake.session))).unwrap();
+    fs::create_dir(host.path(format!("home/{}", fake.session))).unwrap();
     host.write(&format!("home/{}/helper.jsonl", fake.session), earlier + &request("sub", "Not its own.", 100));
     stop(&mut fake, "Last.").await;
     assert_eq!(
