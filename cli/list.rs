@@ -1,7 +1,7 @@
 use agenthost_client::v1::{ListByWorkspaceRequest, ListByWorkspaceResponse};
 use anyhow::Result;
 
-use crate::common::{Exit, Globals, output, render, target::Workspace};
+use crate::common::{Exit, Globals, gateway, output, render, target::Workspace};
 
 /// List the live agents, oldest first
 #[derive(clap::Args)]
@@ -25,6 +25,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result<Exit> {
     let (response, if_empty) = if args.all {
         let fits = |filter: &Option<String>, value: &str| filter.as_deref().is_none_or(|wanted| wanted == value);
         let mut bindings = client.every_binding().await?;
+        gateway::note_missing_hosts(&client, globals).await;
         bindings
             .retain(|binding| fits(&args.agent, &binding.agent_id) && fits(&args.definition, &binding.definition_id));
         (ListByWorkspaceResponse { bindings, cursor: String::new() }, "No live agent.".to_owned())

@@ -2,7 +2,7 @@ use agenthost_client::v1::{ListQuestionsRequest, ListQuestionsResponse};
 use anyhow::Result;
 
 use crate::common::{
-    Exit, Globals, output, question,
+    Exit, Globals, gateway, output, question,
     target::{Workspace, terminal_id},
 };
 
@@ -21,6 +21,9 @@ pub struct Args {
 #[tokio::main(flavor = "current_thread")]
 pub async fn run(args: Args, globals: &Globals) -> Result<Exit> {
     let client = globals.client()?;
+    if args.all {
+        gateway::note_missing_hosts(&client, globals).await;
+    }
     let workspace_id = if args.all { String::new() } else { args.workspace.id()? };
     let (request, agent) = match args.terminal {
         Some(name) if !client.is_agent(&name).await? => {

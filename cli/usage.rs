@@ -3,7 +3,7 @@ use std::{collections::BTreeMap, time::Duration};
 use agenthost_client::v1::{SumUsageRequest, UsageSum};
 use anyhow::Result;
 
-use crate::common::{Exit, Globals, history, inert, output, parse_span, render};
+use crate::common::{Exit, Globals, gateway, history, inert, output, parse_span, render};
 
 const COLUMNS: [&str; 6] = ["TURNS", "INPUT", "OUTPUT", "CACHE READ", "CACHE WRITE", "COST"];
 
@@ -25,6 +25,9 @@ pub async fn run(args: Args, globals: &Globals) -> Result<Exit> {
         since: history::since(args.since).map(Into::into),
     };
     let client = globals.running_client().await?;
+    if request.workspace_id.is_empty() {
+        gateway::note_missing_hosts(&client, globals).await;
+    }
     let response = client.agents().sum_usage(request).await.map_err(history::explain)?.into_inner();
     if response.sums.is_empty() && !globals.json {
         output::note("No such turn is on record.");

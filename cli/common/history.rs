@@ -12,7 +12,8 @@ pub fn since(span: Option<Duration>) -> Option<SystemTime> {
 
 /// A failed call, with the fix for a host that does not know the call at all.
 pub fn explain(status: Status) -> anyhow::Error {
-    if status.code() != Code::Unimplemented {
+    // A gateway names the host itself.
+    if status.code() != Code::Unimplemented || !status.message().is_empty() {
         return status.into();
     }
     anyhow!("The host is too old to record turns. `agenthost restart` on its machine replaces it, and ends no agent.")

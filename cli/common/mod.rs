@@ -4,6 +4,7 @@ pub mod autostart;
 pub mod caller;
 pub mod etcd;
 mod exit;
+pub mod gateway;
 mod globals;
 pub mod history;
 pub mod inert;

@@ -12,7 +12,7 @@ use anyhow::Result;
 
 use self::entry::Layout;
 use crate::common::{
-    Exit, Globals, history, output, parse_span, render,
+    Exit, Globals, gateway, history, output, parse_span, render,
     target::{Workspace, terminal_id},
 };
 
@@ -70,6 +70,9 @@ impl Args {
         }
         if let Some(turn_id) = &self.turn {
             return replay::run(client, turn_id, self.follow, globals).await;
+        }
+        if self.all {
+            gateway::note_missing_hosts(client, globals).await;
         }
         let filter = self.filter(client).await?;
         let count = self.limit.unwrap_or(if self.since.is_some() { usize::MAX } else { DEFAULT_COUNT });

@@ -81,6 +81,9 @@ pub async fn agents(call: Call) -> Result<Answer> {
             Some(first) => {
                 agent.definition_ids.retain(|id| !first.definition_ids.contains(id));
                 first.definition_ids.extend(agent.definition_ids);
+                if !first.acp.as_ref().is_some_and(|way| way.installed) {
+                    first.acp = agent.acp.or(first.acp.take());
+                }
             }
             None => agents.push(agent),
         }

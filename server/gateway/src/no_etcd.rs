@@ -1,14 +1,15 @@
 //! Stands in for `etcd.rs` in a build without the `etcd` feature. No value of its types can be made.
 
+use std::convert::Infallible;
 use std::time::Duration;
 
 use crate::config::{EtcdOptions, SetupError};
 use crate::error::Result;
 use crate::registry::{Claim, Records};
 
-pub enum Cluster {}
+pub struct Cluster(Infallible);
 
-pub enum Etcd {}
+pub struct Etcd(Infallible);
 
 pub enum Lease {}
 
@@ -21,23 +22,23 @@ impl Cluster {
 
 impl Etcd {
     pub fn new(cluster: Cluster, _: Duration) -> Self {
-        match cluster {}
+        Self(cluster.0)
     }
 
     pub async fn follow(&self, _: &parking_lot::Mutex<Records>, _: impl Fn()) {
-        match *self {}
+        match self.0 {}
     }
 
     pub async fn swap(&self, _: &str, _: Claim, _: Option<&str>) -> Result<(bool, Claim)> {
-        match *self {}
+        match self.0 {}
     }
 
     pub async fn set_released(&self, _: &str, _: bool) -> Result<()> {
-        match *self {}
+        match self.0 {}
     }
 
     pub async fn join(&self, _: &str, _: &str, _: &str, _: Duration) -> Result<Lease> {
-        match *self {}
+        match self.0 {}
     }
 }
 

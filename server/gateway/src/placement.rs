@@ -189,7 +189,8 @@ fn host_of_match(pool: &Pool, request: &pb::GetOrCreateRequest) -> Option<Arc<Me
     let claim = pool.registry.claim(&request.workspace_id);
     let matches = |it: &&Arc<pb::Binding>| {
         (&it.agent_id, &it.reuse_key, &it.name) == (&request.agent_id, &request.reuse_key, &request.name)
-            && (!it.name.is_empty() || it.branch == request.worktree && it.parent_terminal_id.is_empty())
+            && (!it.name.is_empty()
+                || it.acp == request.acp && it.branch == request.worktree && it.parent_terminal_id.is_empty())
             && fits(&request.definition_id, &it.definition_id)
             && fits(&request.resume_session_id, &it.agent_session_id)
             && fits(&request.owner_ui_session_id, &it.owner_ui_session_id)
@@ -353,20 +354,27 @@ async fn fit(link: &Link, need: &Need<'_>) -> Result<pb::GetStatusResponse> {
         check_agent(&agents.agents, launch)?;
     }
     let folder = if need.cwd.is_empty() && need.workspace.starts_with('/') { need.workspace } else { need.cwd };
-    if let Some(agent) = agents.agents.first().filter(|_| !folder.is_empty()) {
-        check_folder(link, &agent.agent_id, folder).await?;
+    if !folder.is_empty() {
+        check_folder(link, folder).await?;
     }
     Ok(status)
 }
 
 fn check_agent(agents: &[pb::Agent], launch: &pb::GetOrCreateRequest) -> Result<()> {
-    let pb::GetOrCreateRequest { agent_id, definition_id, initial_command, env, .. } = launch;
+    let pb::GetOrCreateRequest { agent_id, definition_id, initial_command, env, acp, .. } = launch;
     if agent_id.is_empty() {
         return Err(invalid("`agent_id` is required. Use one of ListAgents."));
     }
     let unknown = || refusal(Code::InvalidArgument, "UNKNOWN_AGENT", format!("It has no agent {}.", quoted(agent_id)));
     let agent = agents.iter().find(|agent| agent.agent_id == *agent_id).ok_or_else(unknown)?;
-    if !initial_command.is_empty() {
+    let is_installed = if *acp { agent.acp.as_ref().is_some_and(|way| way.installed) } else { agent.installed };
+    if *acp && agent.acp.is_none() {
+        Err(refusal(
+            Code::FailedPrecondition,
+            "AGENT_NOT_INSTALLED",
+            format!("{agent_id} does not run over ACP there."),
+        ))
+    } else if !initial_command.is_empty() {
         Ok(())
     } else if !definition_id.is_empty() && !agent.definition_ids.contains(definition_id) {
         Err(refusal(
@@ -374,7 +382,7 @@ fn check_agent(agents: &[pb::Agent], launch: &pb::GetOrCreateRequest) -> Result<
             "BAD_DEFINITION",
             format!("It has no definition {}.", quoted(definition_id)),
         ))
-    } else if agent.installed || definition_id.starts_with("custom:") || env.contains_key("PATH") {
+    } else if is_installed || definition_id.starts_with("custom:") || env.contains_key("PATH") {
         Ok(())
     } else {
         Err(refusal(Code::FailedPrecondition, "AGENT_NOT_INSTALLED", format!("{agent_id} is not installed there.")))
@@ -383,10 +391,11 @@ fn check_agent(agents: &[pb::Agent], launch: &pb::GetOrCreateRequest) -> Result<
 
 /// Asks for a launch that cannot happen. Every version of the host checks the folder before it finds that the
 /// definition has no command, so the error tells which was at fault.
-async fn check_folder(link: &Link, agent: &str, folder: &str) -> Result<()> {
+async fn check_folder(link: &Link, folder: &str) -> Result<()> {
     let request = pb::GetOrCreateRequest {
         workspace_id: NO_DEFINITION.into(),
-        agent_id: agent.into(),
+        // Every host has it.
+        agent_id: "echo".into(),
         definition_id: NO_DEFINITION.into(),
         cwd: folder.into(),
         ..Default::default()

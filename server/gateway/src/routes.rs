@@ -29,11 +29,13 @@ pub enum Route {
     HostOnly,
 }
 
+/// Puts the host's name into a message of the answer.
+type Signer = fn(&Bytes, &Pool, &str) -> Result<Bytes>;
+
 pub struct Owner {
     kind: Kind,
     id: fn(&Bytes) -> Result<String>,
-    /// Puts the host's name into each message of the answer.
-    sign: Option<fn(&Bytes, &Pool, &str) -> Result<Bytes>>,
+    sign: Option<Signer>,
     streams: bool,
     /// It removes a binding, which must be off the board when it returns.
     removes: bool,
@@ -94,8 +96,9 @@ pub fn find(path: &str) -> Option<Route> {
         "AgentService/WaitForTurn" => owner!(Turn, WaitForTurnRequest.turn_id, sign: sign!(WaitForTurnResponse.turn)),
         "AgentService/CancelTurn" => owner!(Turn, CancelTurnRequest.turn_id, sign: sign!(CancelTurnResponse.turn)),
         "AgentService/WatchTurn" => owner!(Turn, WatchTurnRequest.turn_id, sign: Some(sign_turn_event), streams: true),
-        "AgentService/ReportEvent" | "AgentService/AwaitAnswer" | "TerminalService/RegisterTerminal" => Route::HostOnly,
+        "AgentService/ReportEvent" | "AgentService/AwaitAnswer" | "AgentService/Bridge" => Route::HostOnly,
 
+        "TerminalService/RegisterTerminal" => Route::HostOnly,
         "TerminalService/CreateTerminal" => by!(Custom, placement::create_terminal),
         "TerminalService/ListTerminals" => by!(Custom, lists::terminals),
         "TerminalService/StreamOutputs" => by!(Custom, outputs::stream_outputs),

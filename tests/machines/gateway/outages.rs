@@ -28,6 +28,7 @@ async fn bindings_stay_as_unreachable_and_are_replaced_by_the_truth() {
             && ok(rig.gateway.agents().find_active(find)).await.binding.unwrap().unreachable
     );
     assert_contains(&rig.gateway.prints("list --all").await, "unreachable");
+    assert_contains(&rig.gateway.run(&["usage"]).await.stderr, "The host a is out of reach");
     assert_contains(&rig.gateway.prints("workspaces").await, "ended");
     assert_contains(&out_of_reach(rig.gateway.place(echo("ended")).await), "agenthost hosts release a");
     out_of_reach(rig.gateway.place(GetOrCreateRequest { reuse_key: "other".into(), ..echo("ended") }).await);
@@ -83,7 +84,7 @@ async fn a_restarted_gateway_places_nothing_by_itself_until_it_has_seen_or_relea
         out_of_reach(rig.gateway.agents().find_turn(find).await);
     }
     assert_eq!(rig.gateway.place(echo("live")).await.unwrap().terminal_id, live.terminal_id);
-    rig.gateway.place(on("b", "named")).await.unwrap();
+    rig.gateway.prints("get-or-create echo -w named --name mine --on b").await;
     rig.gateway.prints("hosts release --workspace new").await;
     assert_eq!(rig.gateway.place(echo("new")).await.unwrap().host, "b");
     out_of_reach(rig.gateway.place(echo("hidden")).await);
