@@ -2,7 +2,7 @@ use std::time::SystemTime;
 
 use agenthost_client::{
     Watch, WatchEvent,
-    v1::{Binding, watch_all_workspaces_response::Change},
+    v1::{Binding, RemovalReason, watch_all_workspaces_response::Change},
 };
 use anyhow::Result;
 
@@ -54,7 +54,10 @@ fn describe(change: Change) -> String {
         Change::Snapshot(snapshot) => snapshot.bindings.iter().map(present).collect(),
         Change::Upserted(binding) => present(&binding),
         Change::Removed(removed) => {
-            let reason = render::words(removed.reason().as_str_name());
+            let reason = match removed.reason() {
+                RemovalReason::Unspecified => "while its host was out of reach".to_owned(),
+                reason => render::words(reason.as_str_name()),
+            };
             line(&removed.binding.unwrap_or_default(), "removed", &reason)
         }
         Change::Heartbeat(_) | Change::Reset(_) | Change::Synced(_) => String::new(),

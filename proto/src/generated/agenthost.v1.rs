@@ -202,7 +202,8 @@ impl AgentState {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
 #[repr(i32)]
 pub enum RemovalReason {
-    /// Never sent.
+    /// Not known. Only a gateway sends it: the binding's host no longer had it when
+    /// it came back in reach, or that host was released.
     Unspecified = 0,
     /// The agent said that it is quitting.
     Detached = 1,
@@ -218,9 +219,6 @@ pub enum RemovalReason {
     Cleared = 6,
     /// An external terminal that the host cannot inspect said that its command ended.
     CommandEnded = 7,
-    /// Only from a gateway: its host no longer had it when it came back in reach,
-    /// or that host was released or left the pool.
-    Lost = 8,
 }
 impl RemovalReason {
     /// String value of the enum field names used in the ProtoBuf definition.
@@ -237,7 +235,6 @@ impl RemovalReason {
             Self::TerminalDisposed => "REMOVAL_REASON_TERMINAL_DISPOSED",
             Self::Cleared => "REMOVAL_REASON_CLEARED",
             Self::CommandEnded => "REMOVAL_REASON_COMMAND_ENDED",
-            Self::Lost => "REMOVAL_REASON_LOST",
         }
     }
     /// Creates an enum from field names used in the ProtoBuf definition.
@@ -251,7 +248,6 @@ impl RemovalReason {
             "REMOVAL_REASON_TERMINAL_DISPOSED" => Some(Self::TerminalDisposed),
             "REMOVAL_REASON_CLEARED" => Some(Self::Cleared),
             "REMOVAL_REASON_COMMAND_ENDED" => Some(Self::CommandEnded),
-            "REMOVAL_REASON_LOST" => Some(Self::Lost),
             _ => None,
         }
     }

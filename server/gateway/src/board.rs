@@ -64,7 +64,7 @@ impl Board {
         let Binding { host, workspace_id, terminal_id, .. } = binding.clone();
         let terminals = self.by_host.get(&host);
         if terminals.and_then(|terminals| terminals.get(&terminal_id)).is_some_and(|old| *old != workspace_id) {
-            self.remove(&host, &terminal_id, None, RemovalReason::Lost.into());
+            self.remove(&host, &terminal_id, None, RemovalReason::Unspecified.into());
         }
         self.by_host.entry(host.clone()).or_default().insert(terminal_id.clone(), workspace_id.clone());
         let slot = self.workspaces.entry(workspace_id).or_default().entry(terminal_id).or_default();
@@ -104,7 +104,7 @@ impl Board {
     pub fn replace(&mut self, host: &str, bindings: Vec<Binding>) {
         let kept: HashSet<&str> = bindings.iter().map(|binding| binding.terminal_id.as_str()).collect();
         for old in self.of_host(host).iter().filter(|old| !kept.contains(old.terminal_id.as_str())) {
-            self.remove(host, &old.terminal_id, None, RemovalReason::Lost.into());
+            self.remove(host, &old.terminal_id, None, RemovalReason::Unspecified.into());
         }
         bindings.into_iter().for_each(|binding| self.upsert(binding));
     }
