@@ -1,14 +1,14 @@
 FROM rust:1.95-slim-bookworm AS build
+# `etcd` adds `gateway --etcd` and `join`.
+ARG FEATURES=
+# hadolint ignore=DL3008
+RUN [ -z "$FEATURES" ] || { apt-get update \
+    && apt-get install --yes --no-install-recommends protobuf-compiler libprotobuf-dev \
+    && rm -rf /var/lib/apt/lists/*; }
 WORKDIR /src
 COPY . .
 ARG PROFILE=release
-RUN cargo install --locked --path . --profile "$PROFILE" --root /out
-
-FROM node:22-bookworm-slim AS dashboard
-WORKDIR /src
-COPY proto proto
-COPY client/web client/web
-RUN client/web/build
+RUN cargo install --locked --path . --profile "$PROFILE" --features "$FEATURES" --root /out
 
 FROM debian:bookworm-slim
 # Debian keeps only the latest version of a package, so a pin would soon break the build.
@@ -18,7 +18,6 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --create-home --uid 1000 --shell /bin/bash agent
 COPY --from=build /out/bin/agenthost /usr/local/bin/agenthost
-COPY --from=dashboard /src/client/web/dashboard/dist /usr/local/share/agenthost/dashboard
 
 USER 1000:1000
 WORKDIR /home/agent

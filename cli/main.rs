@@ -14,10 +14,13 @@ mod doctor;
 mod echo_agent;
 mod explain;
 mod find;
+mod gateway;
 mod get_or_create;
 mod hook;
 mod hooks;
+mod hosts;
 mod interrupt;
+mod join;
 mod keeper;
 mod kill;
 mod list;
@@ -113,6 +116,9 @@ commands! {
     Relay => relay,
     Token => token,
     Service => service,
+    Gateway => gateway,
+    Hosts => hosts,
+    Join => join,
     Status => status,
     Metrics => metrics,
     Restart => restart,

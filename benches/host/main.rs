@@ -3,6 +3,7 @@
 mod bridge;
 mod calls;
 mod crowd;
+mod gateway;
 mod history;
 mod hooks;
 mod measure;
@@ -36,6 +37,7 @@ async fn main() -> Result<()> {
         calls::lookups,
         calls::changes,
         calls::watchers,
+        gateway::gateway,
         output::flood,
         output::memory,
         neighbour::neighbour,

@@ -61,7 +61,8 @@ impl Logging {
         // Libraries log headers at the finer levels, and those hold the token.
         let filter = Targets::new()
             .with_default(self.log_level.min(Level::WARN))
-            .with_target("agenthost_server", self.log_level);
+            .with_target("agenthost_server", self.log_level)
+            .with_target("agenthost_gateway", self.log_level);
         let lines = fmt::layer().with_writer(writer).with_target(false).log_internal_errors(false);
         let lines = if json || self.log_format == Format::Json { lines.json().boxed() } else { lines.boxed() };
         tracing_subscriber::registry().with(lines.with_filter(filter)).init();

@@ -30,5 +30,11 @@ pub const RELAY_MARK: u8 = b'>';
 /// The response header of GetStatus by which a host says that it knows [`RELAY_MARK`].
 pub const RELAY_HEADER: &str = "agenthost-relay";
 
+/// The response header in which a gateway names the hosts that its answer lacks, with commas between.
+pub const MISSING_HOSTS_HEADER: &str = "agenthost-missing-hosts";
+
+/// The request header of OpenUiSession in which a gateway chooses the id: `ui-` and 32 random hex digits.
+pub const UI_SESSION_HEADER: &str = "agenthost-ui-session";
+
 /// The response header by which a watch promises the `synced` that its request's `want_synced` asks for.
 pub const SYNCED_HEADER: &str = "agenthost-synced";

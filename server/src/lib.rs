@@ -12,6 +12,8 @@ mod drivers;
 mod environment;
 mod error;
 mod folders;
+#[doc(hidden)]
+pub mod front;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub mod fuzzing;
@@ -19,6 +21,7 @@ mod health;
 mod history;
 mod hooks;
 mod host;
+mod identity;
 mod installer;
 mod keeper;
 mod listening;
@@ -37,6 +40,7 @@ mod store;
 mod succession;
 mod terminal;
 mod time;
+mod typed_folder;
 mod upkeep;
 mod wire;
 mod worktrees;
@@ -52,6 +56,8 @@ pub use self::installer::HookInstaller;
 pub use self::keeper::keep;
 pub use self::machines::is_of_another_machine;
 pub use self::rpc::{HostName, Origin, TcpOptions};
+#[doc(hidden)]
+pub use self::serve::gateway_mark;
 pub use self::serve::{ServeOptions, check, has_state, serve, stop_orphans};
 #[doc(hidden)]
 pub use self::setup::{AgentSetup, Setups, ShimRoute};

@@ -5,6 +5,7 @@
 mod support;
 
 mod dashboard;
+mod gateway;
 mod listening;
 mod scopes;
 mod ssh;

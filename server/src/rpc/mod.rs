@@ -21,16 +21,18 @@ mod ui_sessions;
 mod unix;
 mod web;
 
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use agenthost_core::{Error, Shutdown};
+use agenthost_core::{Error, Limits, Shutdown};
 use agenthost_proto::v1::agent_service_server::AgentServiceServer;
 use agenthost_proto::v1::host_service_server::HostServiceServer;
 use agenthost_proto::v1::process_service_server::ProcessServiceServer;
 use agenthost_proto::v1::terminal_service_server::TerminalServiceServer;
-use agenthost_proto::v1::token_service_server::{self, TokenServiceServer};
+use agenthost_proto::v1::token_service_server::TokenServiceServer;
 use agenthost_proto::v1::tunnel_service_server::TunnelServiceServer;
 use agenthost_proto::v1::ui_session_service_server::UiSessionServiceServer;
 use agenthost_sys::socket::Listener;
@@ -50,11 +52,12 @@ use tower::util::MapRequestLayer;
 use self::access::Tokens;
 use self::admission::Admission;
 use self::connections::{Guest, Room};
+pub use self::hosts::open_dashboard;
 use self::strangers::Strangers;
 use self::tcp::TcpListener;
 pub use self::tcp::TcpOptions;
 pub use self::token::Token;
-pub use self::web::{Dashboard, HostName, Origin, Page, forget_dashboard};
+pub use self::web::{Dashboard, HostName, Origin, Page, drop_exposed_token};
 use self::web::{Site, Tabs};
 use crate::access::NamedTokens;
 use crate::error::{OrExplain, ServeError, status};
@@ -83,11 +86,41 @@ pub async fn run(
     dashboard: Arc<Dashboard>,
     named: NamedTokens,
 ) -> Result<(), ServeError> {
+    let api = Api { host: host.clone(), listen: tcp.as_ref().map(|tcp| tcp.address), dashboard: dashboard.clone() };
+    let mut routes = common_routes(named.clone(), dashboard.clone(), host.finished.clone()).await?;
+    macro_rules! add {
+        ($($server:ident),*) => {$(
+            routes = routes.add_service($server::new(api.clone()).max_decoding_message_size(host.limits.message_bytes));
+        )*};
+    }
+    add!(AgentServiceServer, TerminalServiceServer, UiSessionServiceServer, ProcessServiceServer, HostServiceServer);
+    let metrics = Arc::new(move || api.host.metrics());
+    let serving =
+        Serving { limits: host.limits, finished: host.finished.clone(), socket: host.paths.socket.clone(), metrics };
+    let outcome = listen(serving, routes.into_axum_router(), unix, tcp, page, dashboard.clone(), named).await;
+    dashboard.finish(host.shutdown() == Some(Shutdown::Stop));
+    outcome
+}
+
+/// What the listeners need of a host, or of a gateway.
+pub struct Serving {
+    pub limits: Limits,
+    pub finished: CancellationToken,
+    pub socket: PathBuf,
+    pub metrics: web::Metrics,
+}
+
+/// Carries `routes` on every listener until `host` has finished.
+pub async fn listen(
+    host: Serving,
+    routes: Router,
+    unix: Listener,
+    tcp: Option<TcpListener>,
+    page: Page,
+    dashboard: Arc<Dashboard>,
+    named: NamedTokens,
+) -> Result<(), ServeError> {
     std::sync::LazyLock::force(&observation::PATHS);
-    let listen = tcp.as_ref().map(|tcp| tcp.address);
-    let routes = routes(Api { host: host.clone(), listen, dashboard: dashboard.clone() }, named.clone())
-        .await?
-        .into_axum_router();
     // Each layer goes around those before it.
     let admitted = |routes: Router| routes.layer(from_fn_with_state(Admission::new(&host.limits), admission::admit));
     let timed = || from_fn_with_state(host.finished.clone(), deadline::enforce);
@@ -111,7 +144,7 @@ pub async fn run(
             .layer(from_fn(observation::observe))
             .layer(GrpcWebLayer::new())
             .layer(from_fn_with_state(Arc::new(site), web::serve_browser))
-            .layer(from_fn_with_state((host.clone(), tokens.clone()), web::scrape))
+            .layer(from_fn_with_state((host.metrics.clone(), tokens.clone()), web::scrape))
             .layer(from_fn_with_state(Strangers::new(tokens), strangers::limit));
         let server = Server::builder().accept_http1(true).http2_keepalive_interval(Some(tcp::KEEPALIVE));
         let guests = tcp::incoming(listener).map(move |stream| room.enter_as_stranger(stream)).boxed();
@@ -122,36 +155,31 @@ pub async fn run(
         serve_tcp(listener, Some(dashboard.clone())).await
     };
     let everywhere = async { tokio::try_join!(over_unix, serve_tcp(tcp, None), over_dashboard) };
-    let outcome = tokio::select! {
-        served = everywhere => served.map(drop).or_explain("serve on", &host.paths.socket, ""),
+    tokio::select! {
+        served = everywhere => served.map(drop).or_explain("serve on", &host.socket, ""),
         () = async { host.finished.cancelled().await; tokio::time::sleep(SHUTDOWN_GRACE).await } => Ok(()),
-    };
-    if host.shutdown() == Some(Shutdown::Stop) {
-        forget_dashboard(&host.paths.state_dir);
     }
-    outcome
 }
 
-async fn routes(api: Api, named: NamedTokens) -> Result<Routes, ServeError> {
+/// Health, reflection, the tokens and the dashboard's tunnel.
+pub async fn common_routes(
+    named: NamedTokens,
+    dashboard: Arc<Dashboard>,
+    finished: CancellationToken,
+) -> Result<Routes, ServeError> {
     let (health, health_service) = tonic_health::server::health_reporter();
     let reflection = || {
         tonic_reflection::server::Builder::configure()
             .register_encoded_file_descriptor_set(agenthost_proto::FILE_DESCRIPTOR_SET)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
-    let mut routes = Routes::new(health_service)
+    let routes = Routes::new(health_service)
         .add_service(TokenServiceServer::new(named))
+        .add_service(TunnelServiceServer::new(tunnel::Tunnel { dashboard, finished: finished.clone() }))
         .add_service(reflection().build_v1().or_explain("read", "the API's descriptors", "")?)
         .add_service(reflection().build_v1alpha().or_explain("read", "the API's descriptors", "")?);
-    let mut names = vec!["", token_service_server::SERVICE_NAME];
-    macro_rules! add {
-        ($($server:ident),*) => {$(
-            routes = routes.add_service($server::new(api.clone()).max_decoding_message_size(api.host.limits.message_bytes));
-            names.push(<$server<Api> as tonic::server::NamedService>::NAME);
-        )*};
-    }
-    add!(AgentServiceServer, TerminalServiceServer, UiSessionServiceServer, ProcessServiceServer, HostServiceServer);
-    add!(TunnelServiceServer);
+    let services = observation::PATHS.iter().filter_map(|path| path.split('/').nth(1));
+    let names = BTreeSet::from_iter(services.filter(|name| name.starts_with("agenthost.")).chain([""]));
     let report = async move |is_well: bool| {
         let serving = if is_well { ServingStatus::Serving } else { ServingStatus::NotServing };
         for name in &names {
@@ -161,7 +189,7 @@ async fn routes(api: Api, named: NamedTokens) -> Result<Routes, ServeError> {
     let mut degraded = crate::health::degraded();
     report(degraded.is_empty()).await;
     vital::spawn(async move {
-        while let Some(now) = api.host.finished.run_until_cancelled(crate::health::changed_from(&degraded)).await {
+        while let Some(now) = finished.run_until_cancelled(crate::health::changed_from(&degraded)).await {
             report(now.is_empty()).await;
             if now.is_empty() {
                 tracing::info!("the host is healthy again");
@@ -176,24 +204,31 @@ async fn routes(api: Api, named: NamedTokens) -> Result<Routes, ServeError> {
 }
 
 impl Api {
-    /// Sends `messages` until they end. If the host finishes first, the stream ends with UNAVAILABLE.
     fn stream<T: Send + 'static>(&self, messages: impl Stream<Item = T> + Send + 'static) -> Reply<Streamed<T>> {
-        let step = |source: Option<(BoxStream<'static, T>, CancellationToken)>| async move {
-            let (mut messages, finished) = source?;
-            // The pause lets the last messages through, which the scheduler may have put off.
-            let cut = async {
-                finished.cancelled().await;
-                tokio::time::sleep(SHUTDOWN_GRACE / 100).await;
-            };
-            tokio::select! {
-                biased;
-                message = messages.next() => Some((Ok(message?), Some((messages, finished.clone())))),
-                () = cut => Some((Err(status(Error::stopping())), None)),
-            }
-        };
-        let source = Some((messages.boxed(), self.host.finished.clone()));
-        Ok(Response::new(Box::pin(futures_util::stream::unfold(source, step))))
+        stream_until(&self.host.finished, messages)
     }
+}
+
+/// Sends `messages` until they end. If the host finishes first, the stream ends with UNAVAILABLE.
+fn stream_until<T: Send + 'static>(
+    finished: &CancellationToken,
+    messages: impl Stream<Item = T> + Send + 'static,
+) -> Reply<Streamed<T>> {
+    let step = |source: Option<(BoxStream<'static, T>, CancellationToken)>| async move {
+        let (mut messages, finished) = source?;
+        // The pause lets the last messages through, which the scheduler may have put off.
+        let cut = async {
+            finished.cancelled().await;
+            tokio::time::sleep(SHUTDOWN_GRACE / 100).await;
+        };
+        tokio::select! {
+            biased;
+            message = messages.next() => Some((Ok(message?), Some((messages, finished.clone())))),
+            () = cut => Some((Err(status(Error::stopping())), None)),
+        }
+    };
+    let source = Some((messages.boxed(), finished.clone()));
+    Ok(Response::new(Box::pin(futures_util::stream::unfold(source, step))))
 }
 
 /// Runs `work` even if the caller hangs up, for work that must not stop half-way.

@@ -1,6 +1,7 @@
 //! TunnelService.
 
 use std::net::Ipv4Addr;
+use std::sync::Arc;
 
 use agenthost_core::Reason;
 use agenthost_proto::v1 as pb;
@@ -8,15 +9,21 @@ use agenthost_proto::v1::tunnel_service_server::TunnelService;
 use futures_util::{StreamExt, stream};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
+use tokio_util::sync::CancellationToken;
 use tonic::{Request, Streaming};
 
-use super::{Api, Reply, Streamed};
+use super::{Dashboard, Reply, Streamed, stream_until};
 use crate::error::status;
 
 const PIECE_BYTES: usize = 32 << 10;
 
+pub struct Tunnel {
+    pub dashboard: Arc<Dashboard>,
+    pub finished: CancellationToken,
+}
+
 #[tonic::async_trait]
-impl TunnelService for Api {
+impl TunnelService for Tunnel {
     type TunnelDashboardStream = Streamed<pb::TunnelDashboardResponse>;
 
     async fn tunnel_dashboard(
@@ -42,6 +49,6 @@ impl TunnelService for Api {
             from_page.read_buf(&mut data).await.ok().filter(|count| *count > 0)?;
             Some((pb::TunnelDashboardResponse { data }, from_page))
         });
-        self.stream(downward.take_until(upward))
+        stream_until(&self.finished, downward.take_until(upward))
     }
 }

@@ -12,15 +12,16 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use http::{HeaderValue, Method, StatusCode, header};
 
-pub use self::dashboard::{CODE_LIFETIME, Dashboard, forget_dashboard};
+pub use self::dashboard::{CODE_LIFETIME, Dashboard, drop_exposed_token};
 pub use self::guard::{Guard, HostName, Origin, is_plain_grpc};
 pub use self::page::Page;
 pub use self::tabs::Tabs;
 use super::access::{Tokens, bearer};
-use crate::host::Host;
 
 const STALE_LINK: &str = "This link has been used or has expired. Run `agenthost dashboard`.";
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+pub type Metrics = Arc<dyn Fn() -> String + Send + Sync>;
 
 pub struct Site {
     pub guard: Guard,
@@ -61,11 +62,11 @@ pub async fn serve_browser(State(site): State<Arc<Site>>, request: Request, next
 
 /// `GET /metrics`, for Prometheus. It sits outside the checks on browsers, since a scraper may use any name for the
 /// host, and no page has the token.
-pub async fn scrape(State((host, tokens)): State<(Arc<Host>, Arc<Tokens>)>, request: Request, next: Next) -> Response {
+pub async fn scrape(State((metrics, tokens)): State<(Metrics, Arc<Tokens>)>, request: Request, next: Next) -> Response {
     if request.method() != Method::GET || request.uri().path() != "/metrics" {
         next.run(request).await
     } else if tokens.admit(&request) || tokens.grant(&request).is_some_and(|grant| grant.workspace.is_none()) {
-        ([(header::CONTENT_TYPE, OPEN_METRICS)], text(StatusCode::OK, host.metrics())).into_response()
+        ([(header::CONTENT_TYPE, OPEN_METRICS)], text(StatusCode::OK, metrics())).into_response()
     } else if tokens.grant(&request).is_some() {
         text(StatusCode::FORBIDDEN, "The metrics concern the whole host, so they take a token with no workspace.")
     } else {
