@@ -100,7 +100,7 @@ def test_the_inspector_lists_and_calls_each_tool(host: Host) -> None:
     def inspect(*arguments: str) -> Any:
         return json.loads(sandbox.run(paths.node(), inspector, "--cli", server, "--method", *arguments).stdout)
 
-    def call(name: str, **arguments: object) -> Any:
+    def call(name: str, /, **arguments: object) -> Any:
         called.add(name)
         options = [word for key, value in arguments.items() for word in ("--tool-arg", f"{key}={value}")]
         result = inspect("tools/call", "--tool-name", name, *options)
