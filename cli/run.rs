@@ -108,7 +108,8 @@ pub async fn run(mut args: Args, globals: &Globals) -> Result<Exit> {
         _ if follow.raw => drop(output::write(outcome.turn.reply.as_bytes())?),
         _ => output::print(&outcome.turn.reply)?,
     }
-    follow.progress(summary(&outcome));
+    // A stream has ended with the first line already.
+    summary(&outcome).lines().skip(follow.stream.into()).for_each(|line| follow.progress(line));
     let Some(mismatch) = &outcome.mismatch else { return Ok(conclude(&outcome.turn)) };
     output::note(format!("The reply does not fit the schema: {mismatch}\nIt was: {}", outcome.turn.reply));
     Ok(Exit::FAILED)

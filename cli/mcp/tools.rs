@@ -171,11 +171,15 @@ impl Tools {
         if !client.is_agent(&ask.agent).await? {
             let is_plain = name.is_empty() && model.is_empty() && worktree.is_empty();
             ensure!(is_plain, "`name`, `model` and `worktree` are for a launch. Set `agent` to a kind of agent.");
-            prompt.terminal_id = reach.other_agent(&ask.agent, &workspace_id).await?.terminal_id;
+            let other = reach.other_agent(&ask.agent, &workspace_id).await?;
+            // It would take the place of that agent's own rules.
+            prompt.policy.take_if(|_| !reach.is_delegate(&other));
+            prompt.terminal_id = other.terminal_id;
         } else if let Some(named) = reach.bindings.iter().find(|it| it.workspace_id == workspace_id && it.name == name)
             && !name.is_empty()
         {
             reach.check_is_other(&named.terminal_id)?;
+            prompt.policy.take_if(|_| !reach.is_delegate(named));
         }
         let own = reach.own.clone().unwrap_or_default();
         let cwd = match own.cwd {

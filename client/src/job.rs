@@ -13,7 +13,7 @@ use crate::{
     status::{host_too_old, invalid},
     v1::{
         CancelTurnRequest, CheckPolicyRequest, DisposeTerminalRequest, FindTurnRequest, FindTurnResponse,
-        GetOrCreateRequest, Otherwise, Policy, PromptRequest, Turn, TurnStatus, Usage,
+        GetOrCreateRequest, ListTerminalsRequest, Otherwise, Policy, PromptRequest, Turn, TurnStatus, Usage,
     },
 };
 
@@ -69,9 +69,12 @@ impl Job {
         format!("agenthost/{}", request_id.chars().map(plain).collect::<String>())
     }
 
+    fn policy(&self) -> Policy {
+        self.policy.clone().unwrap_or(Policy { otherwise: Otherwise::Deny.into(), ..Default::default() })
+    }
+
     fn prompt(&self, terminal_id: &str, request_id: String, text: String) -> PromptRequest {
-        let deny_all = Policy { otherwise: Otherwise::Deny.into(), ..Default::default() };
-        let (policy, retry_on_limit) = (Some(self.policy.clone().unwrap_or(deny_all)), self.retry_on_limit);
+        let (policy, retry_on_limit) = (Some(self.policy()), self.retry_on_limit);
         PromptRequest {
             terminal_id: terminal_id.into(),
             text,
@@ -159,6 +162,8 @@ impl RunningJob {
         let launch = GetOrCreateRequest {
             reuse_key: format!("run:{}", job.request_id),
             idle_timeout: job.launch.idle_timeout.or(idle_timeout.try_into().ok().filter(|_| !job.keep)),
+            // For turns that the job does not prompt, as when a background process wakes the agent.
+            policy: job.launch.policy.clone().or((!job.keep).then(|| job.policy())),
             ..job.launch.clone()
         };
         let terminal_id = client.get_or_create(launch).await?.binding.unwrap_or_default().terminal_id;
@@ -186,7 +191,9 @@ impl RunningJob {
             self.earlier.push(ended);
             return Ok(None);
         }
-        self.close().await?;
+        if ended.status() != TurnStatus::Interrupted || !self.is_viewed(&ended).await? {
+            self.close().await?;
+        }
         let mut turn = self.earlier.iter().rev().fold(ended, with_earlier);
         let first = self.client.find_turn(&self.job, self.job.request_id.clone(), String::new()).await?;
         if !first.has_worktree {
@@ -194,6 +201,13 @@ impl RunningJob {
         }
         let (result, mismatch) = (checked.clone().and_then(Result::ok), checked.and_then(Result::err));
         Ok(Some(JobOutcome { turn, result, mismatch }))
+    }
+
+    /// A person who interrupts a job in its terminal has taken it over. Its idle timeout closes it after them.
+    async fn is_viewed(&self, turn: &Turn) -> Result<bool, Status> {
+        let request = ListTerminalsRequest { workspace_id: turn.workspace_id.clone() };
+        let open = retry(|| async { self.client.terminals().list_terminals(request.clone()).await }).await?.terminals;
+        Ok(open.iter().any(|terminal| terminal.terminal_id == turn.terminal_id && terminal.viewed))
     }
 
     /// `None` if the agent is gone.

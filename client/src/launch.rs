@@ -11,8 +11,11 @@ use crate::{
 impl Client {
     /// `GetOrCreate`, repeated while the host is away. It fails if the host would pass over a field in silence.
     pub async fn get_or_create(&self, request: GetOrCreateRequest) -> Result<GetOrCreateResponse, Status> {
-        let GetOrCreateRequest { name, model, worktree, parent_terminal_id, close_after, .. } = &request;
-        if close_after.is_some() || [name, model, worktree, parent_terminal_id].iter().any(|field| !field.is_empty()) {
+        let GetOrCreateRequest { name, model, worktree, parent_terminal_id, close_after, acp, .. } = &request;
+        if *acp
+            || close_after.is_some()
+            || [name, model, worktree, parent_terminal_id].iter().any(|field| !field.is_empty())
+        {
             self.check_automation(&request.workspace_id).await?;
         }
         retry(|| async { self.agents().get_or_create(request.clone()).await }).await

@@ -82,7 +82,14 @@ fn values_in(text: &str) -> Vec<Value> {
         let mut values = serde_json::Deserializer::from_str(rest).into_iter::<Value>();
         let read = match values.next() {
             Some(Ok(value)) => {
-                found.push(value);
+                let line_goes_on = rest[values.byte_offset()..]
+                    .lines()
+                    .next()
+                    .is_some_and(|it| !it.trim_matches([' ', '\t', '`']).is_empty());
+                // Prose has brackets too, as in "- [ ] to do" and "see [1]."
+                if !value.is_array() || !line_goes_on && !rest.starts_with("[ ]") {
+                    found.push(value);
+                }
                 values.byte_offset()
             }
             // A part of a broken value is no answer, so the search goes on from the fault.
@@ -135,6 +142,13 @@ mod tests {
         for (reply, fault) in faults {
             assert!(schema.check(reply).unwrap_err().contains(fault), "{reply}");
         }
+    }
+
+    #[test]
+    fn a_checkbox_or_a_footnote_is_no_list() {
+        let schema = Schema::parse(r#"{"type": "array"}"#).unwrap();
+        assert_eq!(schema.check("So: `[\"a\"]`\r\n- [ ] fix it\n- [ ]\nSee [1]."), Ok(json!(["a"])));
+        assert!(schema.check("To do:\n- [ ] install pytest").is_err());
     }
 
     #[test]

@@ -107,6 +107,8 @@ impl Config {
     }
 
     pub fn parse(text: &str) -> Result<Self, String> {
+        // TOML keeps the line ends inside a string of several lines, and a shell would take a CR for text.
+        let text = &text.replace("\r\n", "\n");
         // Read twice: with types, for errors that name the line, and as tables, to lay over the built-in ones.
         toml::from_str::<File<AgentSpec>>(text).map_err(|error| error.to_string())?;
         let file: File<toml::Table> = toml::from_str(text).map_err(|error| error.to_string())?;

@@ -1,5 +1,6 @@
 //! Runs a helper program, such as git, to its end or to a deadline.
 
+use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::process::{Command, ExitStatus};
 use std::time::Duration;
@@ -18,12 +19,20 @@ pub struct Finished {
 }
 
 /// At the deadline it is killed, with its process group.
-pub async fn run(mut command: Command, input: Vec<u8>, patience: Duration) -> io::Result<Finished> {
+pub async fn run(command: Command, input: Vec<u8>, patience: Duration) -> io::Result<Finished> {
+    let write = move || {
+        let mut stdin = tempfile::tempfile()?;
+        stdin.write_all(&input)?;
+        stdin.rewind().map(|()| stdin)
+    };
+    run_on(command, slow::blocking(write).await?, patience).await
+}
+
+/// The same, with this file as its input.
+pub async fn run_on(mut command: Command, stdin: File, patience: Duration) -> io::Result<Finished> {
     // Files, since a daemon that it leaves behind would hold a pipe open.
     let start = move || {
-        let (mut stdin, stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?, tempfile::tempfile()?);
-        stdin.write_all(&input)?;
-        stdin.rewind()?;
+        let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
         command.stdin(stdin).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
         io::Result::Ok((spawn::in_own_session(&mut command, false).spawn()?, stdout, stderr))
     };
@@ -37,7 +46,7 @@ pub async fn run(mut command: Command, input: Vec<u8>, patience: Duration) -> io
     })
 }
 
-fn text_of(mut file: std::fs::File) -> io::Result<String> {
+fn text_of(mut file: File) -> io::Result<String> {
     let mut bytes = Vec::new();
     file.rewind()?;
     file.take(MAX_OUTPUT).read_to_end(&mut bytes)?;

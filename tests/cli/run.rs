@@ -1,7 +1,10 @@
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::user::{User, eventually, run, signal, text};
+use crate::{
+    pty::Pty,
+    user::{User, eventually, run, signal, text},
+};
 
 const SCHEMA: &str = "\u{feff}{\"type\": \"object\",\r\n\"required\": [\"ok\"]}\r\n";
 
@@ -114,6 +117,19 @@ fn questions_are_denied_by_default_ctrl_c_leaves_nothing_and_keep_leaves_the_age
 
     assert_eq!(user.run(&["run", "echo", "one", "--keep", "--name", "kept"]).ok(), "one\n");
     assert_eq!(user.run(&["ask", "kept", "two"]).ok(), "two\n");
+}
+
+#[test]
+fn a_person_who_interrupts_a_job_in_its_terminal_keeps_the_agent() {
+    let user = User::new();
+    let running = user.start(&["run", "echo", "echo:wait"]);
+    until_working(&user);
+    let viewer = Pty::start(user.command(&["attach", "echo"]));
+    viewer.wait_for("echo:wait");
+    viewer.press("\x1b");
+    running.finish().fails(4, "interrupted");
+    viewer.press("mine now\r");
+    eventually("the person's turn", || turns(&user).iter().any(|turn| turn["reply"] == "mine now"));
 }
 
 #[test]

@@ -171,6 +171,20 @@ async fn background_work_keeps_an_agent_awake_and_its_own_servers_do_not() {
 }
 
 #[tokio::test]
+async fn a_line_that_no_hook_tells_of_keeps_an_agent_awake_until_its_next_turn() {
+    let host = Host::start().await;
+    let mut fake = launch(&host).await;
+    let viewer = view(&host, &fake.terminal).await;
+    run_turn(&host, &mut fake, json!({})).await;
+    host.type_in(&fake.terminal, "/new\r").await;
+    fake.read_until("\r").await;
+    drop(viewer);
+    host.until_explained(&fake.terminal, "may have changed its conversation").await;
+    run_turn(&host, &mut fake, json!({})).await;
+    until_asleep(&host, &fake).await;
+}
+
+#[tokio::test]
 async fn a_command_that_holds_a_prompt_is_not_run_again() {
     let host = Host::start().await;
     let mut fake = launch(&host).await;

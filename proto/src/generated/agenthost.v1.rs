@@ -7171,6 +7171,9 @@ pub struct Terminal {
     /// It closes with this UI session. Empty when none owns it.
     #[prost(string, tag = "10")]
     pub owner_ui_session_id: ::prost::alloc::string::String,
+    /// Somebody has its output open, as with `agenthost attach`.
+    #[prost(bool, tag = "11")]
+    pub viewed: bool,
 }
 impl ::prost::Name for Terminal {
     const NAME: &'static str = "Terminal";

@@ -83,7 +83,7 @@ pub struct Worktree {
     pub repository: String,
     /// The commit that the launch found.
     pub base: String,
-    /// The launch makes the worktree, and so may remove it. One that was there is left as it is.
+    /// The launch makes the worktree.
     pub is_new: bool,
     /// The same for the branch.
     pub has_new_branch: bool,

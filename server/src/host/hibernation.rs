@@ -9,8 +9,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use agenthost_core::{
-    Applied, ConversationId, Evidence, Exit, Finding, Label, LaunchSpec, Leftover, Obstacle, ProcessId, Reason,
-    RemovalReason, Rest, Result, Source, TerminalId, quoted,
+    AFTER_COMMAND, Applied, ConversationId, Evidence, Exit, Finding, Label, LaunchSpec, Leftover, Obstacle, ProcessId,
+    Reason, RemovalReason, Rest, Result, Source, TerminalId, quoted,
 };
 use agenthost_sys::files::{create_private_folder, write_atomically};
 use agenthost_sys::{process, slow};
@@ -253,6 +253,11 @@ impl Sleeper<'_> {
                 && leftover == Some(Leftover::Theirs)
                 && input.box_is_empty(&terminal.view()) == Some(false)
         };
+        // Codex tells of a new conversation only at its first prompt.
+        let took_command = || {
+            let idle_since = self.host.read(|state| Some(state.lane(self.id())?.phase_since));
+            driver.link().is_none() && terminal.typed().last_enter_at > idle_since
+        };
         let why = if terminal.is_viewed() {
             "somebody views its terminal"
         } else if !self.host.can_save() {
@@ -267,6 +272,7 @@ impl Sleeper<'_> {
                 Some(Obstacle::Draft) => "its input box holds unsent text",
                 Some(_) => "its input box is not ready",
                 None if has_returned_text() => "its input box holds unsent text",
+                None if took_command() => AFTER_COMMAND,
                 None => return Ok(()),
             }
         };

@@ -162,6 +162,7 @@ impl Host {
             self.children.keeper.release(child).await;
         }
         if let Some(worktree) = &hosted.spec.brief().worktree
+            && !self.read(|state| state.has_tenant(&worktree.path))
             && let Err(error) = worktrees::tidy(worktree, &self.environment).await
         {
             tracing::warn!(terminal = %id, %error, "its worktree is left as it is");

@@ -33,6 +33,7 @@ pub struct TerminalInfo {
     pub pid: Option<i32>,
     /// `None` for an external terminal.
     pub size: Option<Size>,
+    pub is_viewed: bool,
 }
 
 impl Host {
@@ -84,7 +85,10 @@ impl Host {
         });
         // Sizes are read outside the host's lock, since a terminal holds its own while it reads.
         let sized = listed.into_iter().filter_map(|(info, hosted)| match hosted {
-            Some(hosted) => Some(TerminalInfo { size: Some(hosted.opened()?.terminal.size()), ..info }),
+            Some(hosted) => {
+                let terminal = &hosted.opened()?.terminal;
+                Some(TerminalInfo { size: Some(terminal.size()), is_viewed: terminal.is_viewed(), ..info })
+            }
             None => Some(info),
         });
         sized.collect()
@@ -137,7 +141,7 @@ impl Host {
 
 fn info(state: &State, id: &TerminalId) -> Result<TerminalInfo> {
     let (spec, life) = state.terminal(id)?;
-    Ok(TerminalInfo { spec: spec.clone(), pid: life.root().map(|root| root.pid), size: None })
+    Ok(TerminalInfo { spec: spec.clone(), pid: life.root().map(|root| root.pid), size: None, is_viewed: false })
 }
 
 impl Handles {

@@ -112,7 +112,7 @@ impl TerminalService for Api {
     }
 }
 
-fn terminal(TerminalInfo { spec, pid, size }: TerminalInfo) -> pb::Terminal {
+fn terminal(TerminalInfo { spec, pid, size, is_viewed }: TerminalInfo) -> pb::Terminal {
     pb::Terminal {
         terminal_id: spec.id.to_string(),
         workspace_id: spec.workspace.to_string(),
@@ -124,6 +124,7 @@ fn terminal(TerminalInfo { spec, pid, size }: TerminalInfo) -> pb::Terminal {
         cols: size.map_or(0, |size| size.cols.into()),
         rows: size.map_or(0, |size| size.rows.into()),
         created_at: Some(spec.created_at.into()),
+        viewed: is_viewed,
     }
 }
 

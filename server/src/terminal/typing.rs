@@ -30,6 +30,7 @@ pub struct Typed {
     pub last_interrupt_at: Option<Instant>,
     /// Text and Enter: keys that can answer a question.
     pub last_answer_at: Option<Instant>,
+    pub last_enter_at: Option<Instant>,
     pub last_suspend_at: Option<Instant>,
     pub last_key_at: Option<Instant>,
     pub ends_in_enter: bool,
@@ -121,6 +122,7 @@ impl Typing {
         }
         typed.last_key_at = Some(now);
         typed.ends_in_enter = key == Key::Enter;
+        typed.last_enter_at = typed.ends_in_enter.then_some(now).or(typed.last_enter_at);
         match key {
             Key::Escape | Key::CtrlC => typed.last_interrupt_at = Some(now),
             Key::Text(_) | Key::Enter => typed.last_answer_at = Some(now),

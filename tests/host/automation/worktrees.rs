@@ -50,8 +50,14 @@ async fn one_without_work_leaves_no_trace_also_when_its_agent_died_with_no_host(
 #[tokio::test]
 async fn every_kind_of_work_keeps_it_and_a_later_launch_goes_on_there() {
     let host = start().await;
-    let kinds =
-        ["echo two >src/kept.txt", "touch new", "touch ignored.log", "commit", "git checkout -q --detach && commit"];
+    let kinds = [
+        "echo two >src/kept.txt",
+        "touch new",
+        "touch ignored.log",
+        "commit",
+        "git checkout -q --detach && commit",
+        "git checkout -q --detach && commit && git checkout -q -",
+    ];
     for (number, work) in kinds.into_iter().enumerate() {
         let binding = launch(&host, on(&host, &format!("b{number}"))).await;
         sh(&host, &binding.worktree, &format!("git config status.showUntrackedFiles no; {work}"));
@@ -60,7 +66,7 @@ async fn every_kind_of_work_keeps_it_and_a_later_launch_goes_on_there() {
     }
     let again = launch(&host, on(&host, "b1")).await;
     assert!(Path::new(&again.worktree).join("new").exists());
-    assert_eq!(branches(&host).trim(), "b0 b1 b2 b3 b4 main");
+    assert_eq!(branches(&host).trim(), "b0 b1 b2 b3 b4 b5 main");
 }
 
 #[tokio::test]
@@ -75,6 +81,43 @@ async fn a_branch_that_was_there_stays_and_a_deleted_worktree_is_made_again() {
     assert_eq!(sh(&host, &second.worktree, "git rev-list --count HEAD"), "2\n");
     host.dispose(&second.terminal_id).await;
     assert_eq!((branches(&host).trim(), Path::new(&second.worktree).exists()), ("main old", false));
+}
+
+#[tokio::test]
+async fn a_checkout_that_outlives_its_host_is_waited_for() {
+    let mut host = start().await;
+    let (entered, gate) = (host.path("home/entered"), host.path("home/gate"));
+    let filter = format!("touch {}; until [ -e {} ]; do sleep 0.02; done; cat", entered.display(), gate.display());
+    host.write("work/.git/info/attributes", "kept.txt filter=slow");
+    sh(&host, &host.workspace(), &format!("git config filter.slow.smudge '{filter}'"));
+    host.get_or_create(on(&host, "slow"));
+    until("git is checking out", async || entered.exists()).await;
+    host.crash().await;
+    host.start_again().await;
+
+    let again = host
+        .get_or_create(GetOrCreateRequest { initial_command: "cat src/kept.txt; exit 1".into(), ..on(&host, "slow") });
+    // Time in which a launch that did not wait would have ended.
+    launch(&host, echo(&host)).await;
+    assert!(!again.is_finished());
+    fs::write(&gate, "").unwrap();
+    assert_contains(again.outcome().await.unwrap_err().message(), "ended with:\none");
+    assert!(!host.path("work/.agenthost").exists());
+}
+
+#[tokio::test]
+async fn a_branch_of_origin_is_the_start_and_a_folder_in_use_stays() {
+    let host = start().await;
+    sh(
+        &host,
+        &host.workspace(),
+        "commit && git update-ref refs/remotes/origin/theirs HEAD && git reset -q --hard HEAD~",
+    );
+    let binding = launch(&host, on(&host, "theirs")).await;
+    assert_eq!(sh(&host, &binding.worktree, "git rev-list --count HEAD"), "2\n");
+    launch(&host, GetOrCreateRequest { cwd: binding.worktree.clone(), ..echo(&host) }).await;
+    host.dispose(&binding.terminal_id).await;
+    assert!(Path::new(&binding.worktree).exists());
 }
 
 #[tokio::test]

@@ -43,6 +43,7 @@ class _StartOptions(_PolicyOptions, total=False):
     launch_timeout: Span | None
     idle_timeout: Span | None
     hibernate_after: Span | None
+    acp: bool
     owner: str | None
     parent: str | None
 
@@ -108,6 +109,7 @@ def start(agent: str, options: _StartOptions, is_local: bool, close_after: Span 
     own = {name: value for name, value in os.environ.items() if is_local and _is_passed(name, value)}
     return v1.GetOrCreateRequest(
         agent_id=agent,
+        acp=options.get("acp", False),
         workspace_id=workspace_id,
         cwd=_cwd(options.get("cwd"), workspace_id, is_local),
         env={**own, **options.get("env", {})},

@@ -23,6 +23,7 @@ SchemaSource: TypeAlias = Mapping[str, Any] | bool | os.PathLike[str]
 _MAX_BYTES = 256 << 10
 _MAX_FAULT_CHARS = 2000
 _START = re.compile(r'\{\s*["}]|\[\s*[-0-9"\[\]{tfn]')
+_LINE_END = re.compile(r"[ \t`]*(\r?\n|\Z)")
 _CHECKS_FORMATS = (jsonschema.Draft4Validator, jsonschema.Draft6Validator, jsonschema.Draft7Validator)
 
 
@@ -127,7 +128,9 @@ def _values_in(text: str) -> list[Any]:
     while start := _START.search(text, at):
         try:
             value, at = _DECODER.raw_decode(text, start.start())
-            found.append(value)
+            # Prose has brackets too, as in "- [ ] to do" and "see [1]."
+            if isinstance(value, dict) or (_LINE_END.match(text, at) and not text.startswith("[ ]", start.start())):
+                found.append(value)
         except json.JSONDecodeError as error:
             if error.msg.startswith("Unterminated"):
                 break

@@ -7,6 +7,8 @@ use crate::bindings::{Applied, Evidence, Live, RemovalReason, Sleep, Source};
 use crate::ids::{ConversationId, TerminalId};
 use crate::process::ProcessId;
 
+pub const AFTER_COMMAND: &str = "a command since its last turn may have changed its conversation";
+
 /// Where a terminal's agent stands on the way into hibernation and out of it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Rest {
@@ -62,7 +64,8 @@ impl State {
         let last_use = terminal.phase_since.max(terminal.handed_out_at.get());
         let last_use = last_use.max(used_at.unwrap_or(last_use));
         let due = launch.hibernate_after.filter(|_| is_idle).and_then(|span| last_use.checked_add(span));
-        due.map_or(Rest::Busy, |due| Rest::Idle { due, agent: live.process_to_end() })
+        let agent = if terminal.lane.ran_command { Err(AFTER_COMMAND) } else { live.process_to_end() };
+        due.map_or(Rest::Busy, |due| Rest::Idle { due, agent })
     }
 
     /// Whether the terminal's agent is asleep, or not ready yet after that.

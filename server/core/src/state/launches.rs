@@ -119,6 +119,13 @@ impl State {
         )))
     }
 
+    /// Whether an open terminal or a running process began in this folder, or under it.
+    pub fn has_tenant(&self, folder: &str) -> bool {
+        let open = self.terminals.keys().filter_map(|id| Some(&*self.open_terminal(id)?.spec.cwd));
+        let running = self.processes_after(0).filter(|process| process.end.is_none()).map(|process| &*process.spec.cwd);
+        open.chain(running).any(|cwd| std::path::Path::new(cwd).starts_with(folder))
+    }
+
     /// Binds the agent and ends its launch in one step, so that no call falls between the two. Returns whether the
     /// launch, or the waking, is over.
     pub fn launch_is_ready(&mut self, spec: &TerminalSpec, process: Option<ProcessId>, needs_hook: bool) -> bool {

@@ -30,7 +30,7 @@ pub use self::adoption::{Adoption, Surroundings, Survivor};
 pub use self::delivery::{LaneView, Order, Reading};
 pub use self::evidence::{Heard, Timing};
 pub use self::happening::{Happening, Origin, TurnEvent};
-pub use self::hibernation::Rest;
+pub use self::hibernation::{AFTER_COMMAND, Rest};
 use self::history::Told;
 pub use self::launches::{Found, Wanted};
 pub use self::life::Life;

@@ -130,6 +130,8 @@ pub(crate) struct Lane {
     pub keys: Option<(Instant, KeysSeen)>,
     /// A host has, or may have, pressed the interrupt keys in this turn. The agent can read them in a later phase.
     pub was_told_to_stop: bool,
+    /// A caller's command has been entered since the agent last took a prompt.
+    pub ran_command: bool,
     /// Why the agent is about to go, if it told.
     pub last_words: Option<String>,
 }
@@ -184,6 +186,7 @@ impl Lane {
     pub fn begin_command(&mut self) {
         if let Some(active) = self.active_in(Phase::Unconfirmed) {
             active.phase = Phase::Command;
+            self.ran_command = true;
             self.leftover = None;
         }
     }
@@ -250,6 +253,7 @@ impl Lane {
     /// The agent took a prompt, which may be ours, an earlier one that we gave up on, or a person's.
     fn confirm(&mut self, text: Option<&str>) {
         let leftover = self.leftover.take();
+        self.ran_command = false;
         let Some(active) = &mut self.active else { return };
         active.follow_ups = active.follow_ups.saturating_add((active.phase == Phase::Running).into());
         let ours = &active.pending.prompt;

@@ -222,7 +222,7 @@ impl Ledger {
                 prompt.retry.as_ref().filter(|_| status == TurnStatus::NotDelivered && prompt.has_run())
             {
                 status = TurnStatus::Failed;
-                detail = format!("{}\nIt was not tried again. {detail}", retry.failure);
+                detail = format!("{}\nIt was still waiting to be tried again. {detail}", retry.failure);
             }
         }
         let (len, max) = (reply.len(), self.limits.reply_bytes);

@@ -135,6 +135,11 @@ class Connection:
         request = v1.DisposeTerminalRequest(terminal_id=terminal_id)
         await self.call(TerminalServiceStub(self.channel).DisposeTerminal, request)
 
+    async def is_viewed(self, turn: v1.Turn) -> bool:
+        request = v1.ListTerminalsRequest(workspace_id=turn.workspace_id)
+        listed = await self.call(TerminalServiceStub(self.channel).ListTerminals, request)
+        return any(it.terminal_id == turn.terminal_id and it.viewed for it in listed.terminals)
+
     async def close(self) -> None:
         with self._lock:
             self._is_closed = True

@@ -52,6 +52,9 @@ class Job:
             self._launch.worktree = branch if isinstance(branch, str) else default
         if not options.get("keep") and not self._launch.HasField("idle_timeout"):
             self._launch.idle_timeout.FromSeconds(_IDLE_SECONDS_WITH_SCHEMA if schema else _IDLE_SECONDS)
+        # For turns that the job does not prompt, as when a background process wakes the agent.
+        if self._policy is not None and not options.get("keep"):
+            self._launch.policy.CopyFrom(self._policy)
         # Not the turn's terminal, if another caller finished the same job during this launch.
         self._launched: str | None = None
 
@@ -74,7 +77,9 @@ class Job:
             earlier.append(turn)
             turn = again
 
-        await self._close(turn.terminal_id)
+        # A person who interrupts a job in its terminal has taken it over. Its idle timeout closes it after them.
+        if turn.status != v1.TURN_STATUS_INTERRUPTED or not await self._connection.is_viewed(turn):
+            await self._close(turn.terminal_id)
         for one in reversed(earlier):
             add_earlier(outcome.turn, one)
         if not (await self._find(self._id)).has_worktree:

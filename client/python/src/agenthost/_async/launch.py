@@ -9,7 +9,14 @@ async def get_or_create(
     connection: Connection, request: v1.GetOrCreateRequest, has_chosen_folder: bool
 ) -> v1.GetOrCreateResponse:
     if any(
-        [request.name, request.model, request.worktree, request.parent_terminal_id, request.HasField("close_after")]
+        [
+            request.name,
+            request.model,
+            request.worktree,
+            request.parent_terminal_id,
+            request.acp,
+            request.HasField("close_after"),
+        ]
     ):
         await _check_host(connection)
     if request.resume_session_id and not has_chosen_folder:
