@@ -239,20 +239,22 @@ async fn one_ui_session_owns_terminals_and_hears_of_processes_on_every_host() {
 }
 
 #[tokio::test]
-async fn viewers_that_do_not_read_stall_no_call_to_their_host() {
+async fn streams_that_nobody_reads_stall_no_other_to_their_host() {
     let rig = Rig::<1>::start().await;
-    let noisy = "read x; head -c 12000000 /dev/zero | tr '\\0' '\\r'; echo finished; read x";
-    let request = CreateTerminalRequest { workspace_id: "w".into(), command: noisy.into(), ..Default::default() };
-    let terminal_id = ok(rig.gateway.terminals().create_terminal(request)).await.terminal.unwrap().terminal_id;
-    let mut stalled = Vec::new();
-    for _ in 0..4 {
-        let request = StreamOutputRequest { terminal_id: terminal_id.clone(), ..Default::default() };
-        let viewer = agenthost_client::Client::unix(rig.gateway.socket());
-        stalled.push(ok(viewer.terminals().stream_output(request)).await);
+    let id = ok(rig.gateway.client.ui_sessions().open_ui_session(OpenUiSessionRequest::default())).await.ui_session_id;
+    let mut streams = Vec::new();
+    for _ in 0..8 {
+        let request = WatchUiSessionRequest { ui_session_id: id.clone(), cursor: String::new() };
+        let own_connection = agenthost_client::Client::unix(rig.gateway.socket());
+        streams.push(ok(own_connection.ui_sessions().watch_ui_session(request)).await);
     }
-    rig.gateway.type_in(&terminal_id, "\r").await;
-    rig.hosts[0].until_screen(&terminal_id, "finished").await;
-    assert_contains(&rig.gateway.screen(&terminal_id).await, "finished");
+    // What the unread ones leave with the gateway is more than a connection takes by default.
+    let noisy = process("w", "head -c 4000000 /dev/zero");
+    start_process(&rig.gateway, StartProcessRequest { origin_ui_session_id: id, notify_on_complete: true, ..noisy })
+        .await;
+    let mut next = async || within("the output", streams[0].message()).await.unwrap().unwrap().event;
+    while !matches!(next().await, Some(watch_ui_session_response::Event::Completed(_))) {}
+    assert_eq!(rig.gateway.client.ask(echo("w"), "hello").await.unwrap().reply, "hello");
 }
 
 #[tokio::test]
