@@ -8,7 +8,10 @@ use std::{
 use agenthost_client::v1::{CloseDashboardRequest, OpenDashboardRequest, OpenDashboardResponse};
 use anyhow::Result;
 
-use crate::common::{Exit, Globals, output};
+use crate::{
+    common::{Exit, Globals, output},
+    dashboard_tunnel::Tunnel,
+};
 
 /// Open the dashboard in a browser, signed in
 #[derive(clap::Args)]
@@ -33,7 +36,10 @@ pub async fn run(args: Args, globals: &Globals) -> Result<Exit> {
         globals.print(&closed, |_| String::new())?;
         return Ok(Exit::OK);
     }
-    let link = if globals.is_remote() {
+    let tunnel = if globals.is_ssh() { Some(Tunnel::open(client.clone(), args.port).await?) } else { None };
+    let link = if let Some(tunnel) = &tunnel {
+        tunnel.link.clone()
+    } else if globals.is_remote() && !globals.is_own_gateway() {
         // That machine's loopback is out of reach, but its TCP listener serves the page too.
         output::note("Sign in with the text of the host's token file.");
         OpenDashboardResponse { url: globals.address(), ..Default::default() }
@@ -51,7 +57,10 @@ pub async fn run(args: Args, globals: &Globals) -> Result<Exit> {
             "No browser was found, so open that link yourself, or name a browser in BROWSER."
         });
     }
-    Ok(Exit::OK)
+    match tunnel {
+        Some(tunnel) => tunnel.serve(globals).await,
+        None => Ok(Exit::OK),
+    }
 }
 
 fn open(target: &str) -> bool {

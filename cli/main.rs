@@ -9,32 +9,40 @@ mod clear;
 mod common;
 mod completions;
 mod dashboard;
+mod dashboard_tunnel;
 mod doctor;
 mod echo_agent;
 mod explain;
 mod find;
+mod gateway;
 mod get_or_create;
 mod hook;
 mod hooks;
+mod hosts;
 mod interrupt;
+mod join;
 mod keeper;
 mod kill;
 mod list;
 mod log;
+mod man;
 mod mcp;
 mod metrics;
 mod questions;
+mod relay;
 mod respond;
 mod restart;
 mod resume;
 mod run;
 mod screen;
 mod serve;
+mod service;
 mod shell;
 mod shell_init;
 mod status;
 mod stop;
 mod terminals;
+mod token;
 mod usage;
 mod wait;
 mod watch;
@@ -105,11 +113,18 @@ commands! {
     Hooks => hooks,
     Hook => hook,
     Serve => serve,
+    Relay => relay,
+    Token => token,
+    Service => service,
+    Gateway => gateway,
+    Hosts => hosts,
+    Join => join,
     Status => status,
     Metrics => metrics,
     Restart => restart,
     Stop => stop,
     Completions => completions,
+    Man => man,
     EchoAgent => echo_agent,
     Bridge => bridge,
     Keeper => keeper,

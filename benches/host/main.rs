@@ -1,7 +1,9 @@
 //! Measures the release binary beside each baseline, in one run. `cargo bench -- NAME…` runs only some parts.
 
+mod bridge;
 mod calls;
 mod crowd;
+mod gateway;
 mod history;
 mod hooks;
 mod measure;
@@ -31,9 +33,11 @@ async fn main() -> Result<()> {
         hooks::hook,
         hooks::policy,
         history::history,
+        bridge::bridge,
         calls::lookups,
         calls::changes,
         calls::watchers,
+        gateway::gateway,
         output::flood,
         output::memory,
         neighbour::neighbour,

@@ -138,7 +138,12 @@ struct HostedTerminal<'a> {
 
 impl HostedTerminal<'_> {
     async fn open(self, offset: u64) -> Result<Streaming<StreamOutputResponse>, Status> {
-        let request = StreamOutputRequest { terminal_id: self.terminal_id.to_owned(), offset, scrollback_once: true };
+        let request = StreamOutputRequest {
+            terminal_id: self.terminal_id.to_owned(),
+            offset,
+            scrollback_once: true,
+            passive: false,
+        };
         retry(|| async {
             self.resize().await;
             self.client.terminals().stream_output(request.clone()).await

@@ -95,6 +95,9 @@ pub struct Launch {
     /// Reuse the workspace's agent of this name, or launch one and name it so
     #[arg(long)]
     name: Option<String>,
+    /// Through a gateway, reuse or launch on this one of `agenthost hosts`
+    #[arg(long, value_name = "HOST")]
+    on: Option<String>,
     /// Launch with this model, as the agent spells it
     #[arg(long)]
     model: Option<String>,
@@ -185,6 +188,7 @@ impl Launch {
             agent_id: self.agent,
             name: self.name.unwrap_or_default(),
             acp: self.acp,
+            host: self.on.unwrap_or_default(),
             model: self.model.unwrap_or_default(),
             worktree: self.worktree.unwrap_or_default(),
             close_after: to_proto(self.close_after),

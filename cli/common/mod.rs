@@ -1,8 +1,10 @@
 //! What several commands share.
 
-mod autostart;
+pub mod autostart;
 pub mod caller;
+pub mod etcd;
 mod exit;
+pub mod gateway;
 mod globals;
 pub mod history;
 pub mod inert;
@@ -16,6 +18,7 @@ pub mod prompt;
 pub mod question;
 pub mod raw_mode;
 pub mod render;
+pub mod service;
 pub mod target;
 pub mod turn;
 pub mod turn_events;

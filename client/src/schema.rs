@@ -33,9 +33,9 @@ impl Schema {
         let source: Value = serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(not_json)?;
         let (mut compiler, mut schemas) = (boon::Compiler::new(), boon::Schemas::new());
         compiler.use_loader(Box::new(boon::SchemeUrlLoader::new()));
-        let index =
-            compiler.add_resource(LOCATION, source.clone()).and_then(|()| compiler.compile(LOCATION, &mut schemas));
-        let index = index.map_err(|error| invalid(format!("The schema is broken. Mend it: {error:#}")))?;
+        let broken = |error| invalid(format!("The schema is broken. Mend it: {error:#}"));
+        compiler.add_resource(LOCATION, source.clone()).map_err(broken)?;
+        let index = compiler.compile(LOCATION, &mut schemas).map_err(broken)?;
         Ok(Self { source, compiled: Arc::new((schemas, index)) })
     }
 
@@ -82,7 +82,14 @@ fn values_in(text: &str) -> Vec<Value> {
         let mut values = serde_json::Deserializer::from_str(rest).into_iter::<Value>();
         let read = match values.next() {
             Some(Ok(value)) => {
-                found.push(value);
+                let line_goes_on = rest[values.byte_offset()..]
+                    .lines()
+                    .next()
+                    .is_some_and(|it| !it.trim_matches([' ', '\t', '`']).is_empty());
+                // Prose has brackets too, as in "- [ ] to do" and "see [1]."
+                if !value.is_array() || !line_goes_on && !rest.starts_with("[ ]") {
+                    found.push(value);
+                }
                 values.byte_offset()
             }
             // A part of a broken value is no answer, so the search goes on from the fault.
@@ -135,6 +142,13 @@ mod tests {
         for (reply, fault) in faults {
             assert!(schema.check(reply).unwrap_err().contains(fault), "{reply}");
         }
+    }
+
+    #[test]
+    fn a_checkbox_or_a_footnote_is_no_list() {
+        let schema = Schema::parse(r#"{"type": "array"}"#).unwrap();
+        assert_eq!(schema.check("So: `[\"a\"]`\r\n- [ ] fix it\n- [ ]\nSee [1]."), Ok(json!(["a"])));
+        assert!(schema.check("To do:\n- [ ] install pytest").is_err());
     }
 
     #[test]

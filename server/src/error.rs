@@ -56,12 +56,18 @@ impl From<Error> for Status {
             SpawnFailed | RestartRefused | DashboardNotBuilt | DashboardUnavailable | HistoryUnavailable => {
                 Code::FailedPrecondition
             }
+            UnknownHost => Code::InvalidArgument,
+            HostInReach => Code::FailedPrecondition,
             TerminalExists | NameInUse | RequestIdReused => Code::AlreadyExists,
             LaunchAborted => Code::Aborted,
             LimitReached | OutOfResources => Code::ResourceExhausted,
             DisposalIncomplete => Code::Internal,
             HostStopping => Code::Unavailable,
             Unauthenticated => Code::Unauthenticated,
+            PermissionDenied => Code::PermissionDenied,
+            TokenExists => Code::AlreadyExists,
+            TokenNotFound => Code::NotFound,
+            TokensUnavailable => Code::FailedPrecondition,
         };
         let details = ErrorDetails::with_error_info(error.reason.name(), ERROR_DOMAIN, []);
         Self::with_error_details(code, error.message, details)

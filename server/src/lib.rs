@@ -1,5 +1,7 @@
 //! The host behind the `agenthost` command. `docs/architecture.md` is the map of this crate.
 
+#[doc(hidden)]
+pub mod access;
 mod catalog;
 mod children;
 mod claims;
@@ -10,6 +12,8 @@ mod drivers;
 mod environment;
 mod error;
 mod folders;
+#[doc(hidden)]
+pub mod front;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub mod fuzzing;
@@ -17,8 +21,10 @@ mod health;
 mod history;
 mod hooks;
 mod host;
+mod identity;
 mod installer;
 mod keeper;
+mod listening;
 mod liveness;
 mod machines;
 mod metrics;
@@ -50,6 +56,8 @@ pub use self::installer::HookInstaller;
 pub use self::keeper::keep;
 pub use self::machines::is_of_another_machine;
 pub use self::rpc::{HostName, Origin, TcpOptions};
+#[doc(hidden)]
+pub use self::serve::gateway_mark;
 pub use self::serve::{ServeOptions, check, has_state, serve, stop_orphans};
 #[doc(hidden)]
 pub use self::setup::{AgentSetup, Setups, ShimRoute};

@@ -38,19 +38,39 @@ const SERVER: &[(&str, &[&str])] = &[
             "worktrees",
         ],
     ),
-    ("rpc", &["catalog", "drivers", "folders", "history", "hooks", "host", "terminal"]),
+    ("access", &[]),
+    ("rpc", &["access", "catalog", "drivers", "folders", "history", "hooks", "host", "terminal"]),
     ("claims", &[]),
     ("installer", &["catalog", "config"]),
     ("setup", &["catalog", "config"]),
     ("shell_init", &["catalog", "config", "hooks"]),
     ("machines", &["claims"]),
     ("succession", &["config", "keeper", "store"]),
-    ("upkeep", &["claims", "hooks", "host", "rpc", "store"]),
-    ("serve", &["children", "claims", "config", "hooks", "host", "keeper", "rpc", "store", "succession", "upkeep"]),
+    ("listening", &["config", "rpc"]),
+    ("upkeep", &["access", "claims", "hooks", "host", "rpc", "store"]),
+    (
+        "serve",
+        &[
+            "access",
+            "children",
+            "claims",
+            "config",
+            "hooks",
+            "host",
+            "keeper",
+            "listening",
+            "rpc",
+            "store",
+            "succession",
+            "upkeep",
+        ],
+    ),
+    ("front", &["access", "claims", "config", "host", "listening", "rpc", "serve"]),
     ("fuzzing", &["config", "hooks", "keeper", "rpc", "store", "terminal"]),
 ];
 /// Small helpers that any module may import, and that import none.
-const LEAVES: &[&str] = &["environment", "error", "health", "liveness", "metrics", "quota", "secrets", "time", "wire"];
+const LEAVES: &[&str] =
+    &["environment", "error", "health", "identity", "liveness", "metrics", "quota", "secrets", "time", "wire"];
 
 /// The product's code under `folder`, by path, without tests and comments.
 fn sources(folder: &str) -> BTreeMap<PathBuf, String> {
@@ -158,7 +178,9 @@ fn each_kind_of_code_stays_in_its_room() {
         (
             r"\bagenthost_proto\b",
             &[
+                "access",
                 "error",
+                "front",
                 "fuzzing",
                 "history",
                 "hooks",

@@ -52,6 +52,12 @@ pub enum Reason {
     Unauthenticated,
     DashboardNotBuilt,
     DashboardUnavailable,
+    PermissionDenied,
+    TokenExists,
+    TokenNotFound,
+    TokensUnavailable,
+    UnknownHost,
+    HostInReach,
 }
 
 impl Reason {

@@ -1,7 +1,7 @@
 //! The ways a host ends: stopping everything, or leaving it all to the next host.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
@@ -78,13 +78,8 @@ impl Host {
             )));
         }
         let bin = bin.unwrap_or_else(|| self.paths.bin.clone());
-        let fault = match run_check(bin.clone()).await {
-            Ok(output) if output.status.success() && output.stdout.starts_with(CHECK_PASSED.as_bytes()) => {
-                return self.hand_over(Shutdown::Restart(bin.into())).await;
-            }
-            Ok(output) if output.stderr.is_empty() => format!("{} is not agenthost.", bin.display()),
-            Ok(output) => clip(String::from_utf8_lossy(&output.stderr).trim().trim_start_matches("agenthost: "), 1500),
-            Err(error) => format!("{} cannot be run: {error}.", bin.display()),
+        let Some(fault) = fault_of_successor(&bin).await else {
+            return self.hand_over(Shutdown::Restart(bin.into())).await;
         };
         let message = format!("The host goes on as it was, because a new one would not start. {fault}");
         Err(Reason::RestartRefused.because(message))
@@ -108,6 +103,16 @@ impl Host {
         slow::blocking(|| std::fs::remove_file(socket)).await.ok();
         self.finished.cancel();
     }
+}
+
+/// Why `bin` would not start with this process's arguments.
+pub async fn fault_of_successor(bin: &Path) -> Option<String> {
+    Some(match run_check(bin.into()).await {
+        Ok(output) if output.status.success() && output.stdout.starts_with(CHECK_PASSED.as_bytes()) => return None,
+        Ok(output) if output.stderr.is_empty() => format!("{} is not agenthost.", bin.display()),
+        Ok(output) => clip(String::from_utf8_lossy(&output.stderr).trim().trim_start_matches("agenthost: "), 1500),
+        Err(error) => format!("{} cannot be run: {error}.", bin.display()),
+    })
 }
 
 async fn run_check(bin: PathBuf) -> io::Result<Output> {

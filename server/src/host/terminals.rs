@@ -33,6 +33,7 @@ pub struct TerminalInfo {
     pub pid: Option<i32>,
     /// `None` for an external terminal.
     pub size: Option<Size>,
+    pub is_viewed: bool,
 }
 
 impl Host {
@@ -84,7 +85,10 @@ impl Host {
         });
         // Sizes are read outside the host's lock, since a terminal holds its own while it reads.
         let sized = listed.into_iter().filter_map(|(info, hosted)| match hosted {
-            Some(hosted) => Some(TerminalInfo { size: Some(hosted.opened()?.terminal.size()), ..info }),
+            Some(hosted) => {
+                let terminal = &hosted.opened()?.terminal;
+                Some(TerminalInfo { size: Some(terminal.size()), is_viewed: terminal.is_viewed(), ..info })
+            }
             None => Some(info),
         });
         sized.collect()
@@ -99,13 +103,15 @@ impl Host {
         id: &TerminalId,
         offset: u64,
         scrollback_once: bool,
+        is_passive: bool,
     ) -> Result<impl Stream<Item = Chunk> + use<>> {
         let share = self.viewers.take()?;
         let known = self.look(|_, handles| (handles.hosted.get(id).cloned(), handles.final_outputs.get(id).cloned()));
+        let view = if is_passive { Viewer::passive } else { Viewer::new };
         let viewer = match known {
-            (Some(hosted), _) => Viewer::new(hosted.wait_open().await?.terminal, offset, scrollback_once),
+            (Some(hosted), _) => view(hosted.wait_open().await?.terminal, offset, scrollback_once),
             (None, Some(last)) => Viewer::replaying(last),
-            (None, None) => Viewer::new(self.terminal(id).await?, offset, scrollback_once),
+            (None, None) => view(self.terminal(id).await?, offset, scrollback_once),
         };
         Ok(stream::unfold((viewer, share), async |mut viewing| Some((viewing.0.next().await?, viewing))))
     }
@@ -135,7 +141,7 @@ impl Host {
 
 fn info(state: &State, id: &TerminalId) -> Result<TerminalInfo> {
     let (spec, life) = state.terminal(id)?;
-    Ok(TerminalInfo { spec: spec.clone(), pid: life.root().map(|root| root.pid), size: None })
+    Ok(TerminalInfo { spec: spec.clone(), pid: life.root().map(|root| root.pid), size: None, is_viewed: false })
 }
 
 impl Handles {

@@ -18,12 +18,13 @@ use crate::error::status;
 use crate::quota::{Quota, Share};
 
 /// What keeps the map true, and what a person needs to look at a crowded host and end it. None waits for long.
-pub const VITAL: [&str; 5] = [
+pub const VITAL: [&str; 6] = [
     "/agenthost.v1.AgentService/ReportEvent",
     "/agenthost.v1.HostService/GetStatus",
     "/agenthost.v1.HostService/GetMetrics",
     "/agenthost.v1.HostService/Restart",
     "/agenthost.v1.HostService/Stop",
+    "/agenthost.v1.TokenService/RevokeToken",
 ];
 
 /// Counted apart, so that no kind can crowd out another.

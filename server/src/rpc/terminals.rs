@@ -84,7 +84,11 @@ impl TerminalService for Api {
     async fn stream_output(&self, call: Request<pb::StreamOutputRequest>) -> Reply<Self::StreamOutputStream> {
         let request = call.into_inner();
         let terminal = id(request.terminal_id)?;
-        let chunks = self.host.view_output(&terminal, request.offset, request.scrollback_once).await.map_err(status)?;
+        let chunks = self
+            .host
+            .view_output(&terminal, request.offset, request.scrollback_once, request.passive)
+            .await
+            .map_err(status)?;
         self.stream(chunks.map(output))
     }
 
@@ -108,7 +112,7 @@ impl TerminalService for Api {
     }
 }
 
-fn terminal(TerminalInfo { spec, pid, size }: TerminalInfo) -> pb::Terminal {
+fn terminal(TerminalInfo { spec, pid, size, is_viewed }: TerminalInfo) -> pb::Terminal {
     pb::Terminal {
         terminal_id: spec.id.to_string(),
         workspace_id: spec.workspace.to_string(),
@@ -120,12 +124,15 @@ fn terminal(TerminalInfo { spec, pid, size }: TerminalInfo) -> pb::Terminal {
         cols: size.map_or(0, |size| size.cols.into()),
         rows: size.map_or(0, |size| size.rows.into()),
         created_at: Some(spec.created_at.into()),
+        viewed: is_viewed,
     }
 }
 
 async fn events(host: Arc<Host>, wanted: pb::StreamOutputRequest) -> impl Stream<Item = Event> {
-    let view =
-        async { host.view_output(&TerminalId::new(&wanted.terminal_id)?, wanted.offset, wanted.scrollback_once).await };
+    let view = async {
+        host.view_output(&TerminalId::new(&wanted.terminal_id)?, wanted.offset, wanted.scrollback_once, wanted.passive)
+            .await
+    };
     match view.await {
         Ok(chunks) => chunks.map(|chunk| Event::Output(output(chunk))).left_stream(),
         Err(error) => {

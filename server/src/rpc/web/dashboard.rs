@@ -173,6 +173,11 @@ impl Dashboard {
         Ok(address.port())
     }
 
+    /// `None` unless it is open.
+    pub fn port(&self) -> Option<u16> {
+        self.state.lock().record.as_ref().map(|record| record.port)
+    }
+
     /// Waits until the dashboard is opened. There is one listener at most.
     pub async fn listener(&self) -> Option<TcpListener> {
         self.bound.notified().await;
