@@ -16,6 +16,8 @@ from support.releases import RELEASES
 from support.sandbox import SYSTEM_PATH, Sandbox
 
 Env = dict[str, str]
+# Beside `mock`, for an agent that takes only the models in its settings.
+OTHER_MODEL = "mock-other"
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,8 @@ def codex(setting: Setting) -> Env:
         *(f'[projects.{json.dumps(str(folder))}]\ntrust_level = "trusted"' for folder in setting.trusted),
     ]
     setting.write(".codex/config.toml", "\n".join(lines) + "\n")
-    return {"MOCK_API_KEY": "dummy"}
+    # Left to itself, the ACP adapter has a model review commands in place of the user.
+    return {"MOCK_API_KEY": "dummy", "INITIAL_AGENT_MODE": "read-only"}
 
 
 def gemini(setting: Setting) -> Env:
@@ -75,19 +78,20 @@ def gemini(setting: Setting) -> Env:
     return {"GEMINI_API_KEY": "dummy", "GOOGLE_GEMINI_BASE_URL": setting.url}
 
 
-def opencode(setting: Setting) -> Env:
-    plugin_package = paths.existing(paths.TOOLS / "opencode-config", ".ci/tools all-agents")
-    shutil.copytree(plugin_package, setting.home / ".config/opencode", symlinks=True, dirs_exist_ok=True)
+def opencode_config(setting: Setting) -> dict[str, object]:
     provider = {
         "npm": "@ai-sdk/openai-compatible",
         "options": {"baseURL": f"{setting.url}/v1", "apiKey": "dummy"},
-        "models": {"mock": {}},
+        "models": {"mock": {}, OTHER_MODEL: {}},
     }
     asks = {"bash": "ask", "edit": "ask"}
-    setting.write(
-        ".config/opencode/opencode.json",
-        {"autoupdate": False, "model": "mock/mock", "permission": asks, "provider": {"mock": provider}},
-    )
+    return {"autoupdate": False, "model": "mock/mock", "permission": asks, "provider": {"mock": provider}}
+
+
+def opencode(setting: Setting) -> Env:
+    plugin_package = paths.existing(paths.TOOLS / "opencode-config", ".ci/tools all-agents")
+    shutil.copytree(plugin_package, setting.home / ".config/opencode", symlinks=True, dirs_exist_ok=True)
+    setting.write(".config/opencode/opencode.json", opencode_config(setting))
     return {"OPENCODE_DISABLE_MODELS_FETCH": "1"}
 
 
@@ -123,14 +127,11 @@ def qwen(setting: Setting) -> Env:
 
 
 def grok(setting: Setting) -> Env:
+    endpoint = f'base_url = "{setting.url}/v1"\nenv_key = "MOCK_API_KEY"\ncontext_window = 200000'
     lines = [
         "[models]",
         'default = "mock"',
-        "[model.mock]",
-        'model = "mock"',
-        f'base_url = "{setting.url}/v1"',
-        'env_key = "MOCK_API_KEY"',
-        "context_window = 200000",
+        *(f'[model.{model}]\nmodel = "{model}"\n{endpoint}' for model in ("mock", OTHER_MODEL)),
         # Left to itself it takes `touch` for harmless.
         "[permission]",
         'ask = ["Bash(touch *)"]',
@@ -143,7 +144,10 @@ def kimi(setting: Setting) -> Env:
     lines = [
         'default_model = "mock"',
         f'providers.mock = {{ type = "openai", base_url = "{setting.url}/v1", api_key = "dummy" }}',
-        'models.mock = { provider = "mock", model = "mock", max_context_size = 200000 }',
+        *(
+            f'models.{model} = {{ provider = "mock", model = "{model}", max_context_size = 200000 }}'
+            for model in ("mock", OTHER_MODEL)
+        ),
     ]
     setting.write(".kimi-code/config.toml", "\n".join(lines) + "\n")
     for folder in setting.trusted:
@@ -152,8 +156,75 @@ def kimi(setting: Setting) -> Env:
     return {"KIMI_DISABLE_TELEMETRY": "1", "KIMI_CODE_NO_AUTO_UPDATE": "1"}
 
 
+def cline(setting: Setting) -> Env:
+    provider = {"provider": "openai-compatible", "apiKey": "dummy", "model": "mock", "baseUrl": f"{setting.url}/v1"}
+    entry = {"settings": provider, "updatedAt": "2026-01-01T00:00:00.000Z", "tokenSource": "manual"}
+    setting.write(
+        ".cline/data/settings/providers.json",
+        {"version": 1, "lastUsedProvider": "openai-compatible", "providers": {"openai-compatible": entry}},
+    )
+    # Over ACP it asks for a login unless these are set too.
+    login = {"CLINE_API_KEY": "dummy", "CLINE_PROVIDER": "openai-compatible", "CLINE_MODEL": "mock"}
+    return {"CLINE_NO_AUTO_UPDATE": "1", **login}
+
+
+def kilo(setting: Setting) -> Env:
+    setting.write(".config/kilo/kilo.json", opencode_config(setting))
+    return {"KILO_DISABLE_MODELS_FETCH": "1", "KILO_TELEMETRY_LEVEL": "off"}
+
+
+def mastracode(setting: Setting) -> Env:
+    provider = {"name": "mock", "url": f"{setting.url}/v1", "apiKey": "dummy", "models": ["mock", OTHER_MODEL]}
+    memory = dict.fromkeys(("observerModelOverride", "reflectorModelOverride"), "mock/mock")
+    setting.write(
+        ".local/share/mastracode/settings.json",
+        {
+            "onboarding": {"completedAt": "2026-01-01T00:00:00Z", "version": 99},
+            "preferences": {"yolo": False},
+            "customProviders": [provider],
+            "models": {"modeDefaults": dict.fromkeys(("build", "plan", "fast"), "mock/mock"), **memory},
+        },
+    )
+    return {}
+
+
+def vibe(setting: Setting) -> Env:
+    lines = [
+        'active_model = "mock"',
+        "enable_telemetry = false",
+        "enable_update_checks = false",
+        f'providers = [{{ name = "mock", api_base = "{setting.url}/v1", api_key_env_var = "MOCK_API_KEY" }}]',
+        *(f'[[models]]\nname = "{model}"\nprovider = "mock"\nalias = "{model}"' for model in ("mock", OTHER_MODEL)),
+    ]
+    setting.write(".vibe/config.toml", "\n".join(lines) + "\n")
+    return {"MOCK_API_KEY": "dummy"}
+
+
+def hermes(setting: Setting) -> Env:
+    model = {"provider": "custom", "default": "mock", "base_url": f"{setting.url}/v1", "api_key": "dummy"}
+    config = {
+        "model": model | {"context_length": 200000},
+        "approvals": {"mode": "manual"},
+        # It would download this scanner.
+        "security": {"tirith_enabled": False},
+    }
+    # JSON is YAML too.
+    setting.write(".hermes/config.yaml", config)
+    return {}
+
+
+def openhands(setting: Setting) -> Env:
+    llm = {"model": "openai/mock", "base_url": f"{setting.url}/v1", "api_key": "dummy", "usage_id": "agent"}
+    setting.write(".openhands/agent_settings.json", {"kind": "Agent", "llm": llm})
+    return {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "OPENHANDS_SUPPRESS_BANNER": "1"}
+
+
 SETUPS: dict[str, Callable[[Setting], Env]] = {
-    setup.__name__: setup for setup in (claude, codex, gemini, opencode, pi, copilot, qwen, grok, kimi)
+    setup.__name__: setup
+    for setup in (
+        *(claude, codex, gemini, opencode, pi, copilot, qwen, grok, kimi),
+        *(cline, kilo, mastracode, vibe, hermes, openhands),
+    )
 }
 
 
