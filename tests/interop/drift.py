@@ -12,7 +12,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from support import paths
-from support.releases import NEWEST, RELEASES, Release
+from support.releases import IN_A_TERMINAL, NEWEST, RELEASES, Release
 
 SUITE = Path(__file__).with_name("test_conformance.py")
 
@@ -62,9 +62,10 @@ def check(release: Release, pytest_args: list[str]) -> tuple[bool, str]:
 
 def main(args: list[str]) -> int:
     split = args.index("--") if "--" in args else len(args)
-    names, pytest_args = args[:split] or list(RELEASES), args[split + 1 :]
-    if not set(names) <= set(RELEASES):
-        print(f"{__doc__}\nThe names are {', '.join(RELEASES)}.", file=sys.stderr)
+    names, pytest_args = args[:split] or list(IN_A_TERMINAL), args[split + 1 :]
+    known = [name for name, release in RELEASES.items() if release.is_from_npm]
+    if not set(names) <= set(known):
+        print(f"{__doc__}\nThe names are {', '.join(known)}.", file=sys.stderr)
         return 2
     paths.agenthost()
     os.environ[NEWEST] = "1"

@@ -3,7 +3,7 @@
     pytest -s tests/interop/long_run.py
 
 Each caller calls GetOrCreate and then Prompt, as `agenthost ask` does, so the first calls share one launch. The
-mock model's log says what arrived and what was answered.
+mock model's log says what arrived and what was answered. With HOST_LIFE=3, each host is killed within 3 seconds.
 """
 
 import time
@@ -14,6 +14,7 @@ import pytest
 from agenthost.v1 import binding_pb2 as binding_pb
 
 from support.conversation import Conversation, chosen_agents, new_tag, open_conversation
+from support.crashes import SEED, crashing_hosts, retried
 from support.waiting import PATIENCE
 
 PROMPTS = 200
@@ -22,8 +23,9 @@ CALLERS = 8
 
 def ask(agent: Conversation, tag: str) -> str | None:
     """The reply, if the turn completed."""
-    agent.launch()
-    turn = agent.wait(agent.send(f"{tag} hello"), CALLERS * PATIENCE)
+    retried(agent, agent.launch)
+    sent = retried(agent, lambda: agent.send(f"{tag} hello", request_id=tag))
+    turn = retried(agent, lambda: agent.wait(sent, CALLERS * PATIENCE))
     if turn.status != binding_pb.TURN_STATUS_COMPLETED:
         print(turn)
         return None
@@ -33,7 +35,8 @@ def ask(agent: Conversation, tag: str) -> str | None:
 @pytest.mark.timeout(3600)
 @pytest.mark.parametrize("agent_id", chosen_agents())
 def test_no_prompt_is_lost_doubled_or_given_anothers_reply(agent_id: str) -> None:
-    with open_conversation(agent_id) as agent, ThreadPoolExecutor(CALLERS) as callers:
+    counts = Counter[str]()
+    with open_conversation(agent_id) as agent, crashing_hosts(agent, counts), ThreadPoolExecutor(CALLERS) as callers:
         tags, began = [new_tag() for _ in range(PROMPTS)], time.monotonic()
         replies = list(callers.map(lambda tag: ask(agent, tag), tags))
         seconds = time.monotonic() - began
@@ -44,6 +47,7 @@ def test_no_prompt_is_lost_doubled_or_given_anothers_reply(agent_id: str) -> Non
             faults["lost"] += reply is None or not answers
             faults["doubled"] += len(answers) > 1
             faults["wrong_reply"] += reply is not None and reply not in answers
-        print(f"\n{agent_id}: {PROMPTS} prompts from {CALLERS} callers in {seconds:.0f} s: {dict(faults)}")
+        run = f"{agent_id}, seed {SEED}: {PROMPTS} prompts from {CALLERS} callers in {seconds:.0f} s"
+        print(f"\n{run}: {dict(faults) | counts}")
         assert faults.total() == 0
-        assert agent.binding().turns_finished == PROMPTS
+        assert retried(agent, agent.binding).turns_finished == PROMPTS

@@ -1,25 +1,27 @@
 """What every real agent must do under the host, against the mock model.
 
-AGENTHOST_TEST_AGENTS picks the agents: names from `support/releases.py` separated by commas, or `all`.
+AGENTHOST_TEST_AGENTS picks the agents: names from `support/releases.py` separated by commas. `all` stands for those
+in a terminal, and `all-acp` for those over ACP.
 AGENTHOST_TEST_HOMES picks the homes: `clean`, `lived-in` or both.
 """
 
+import contextlib
 import json
-import os
 import re
 import shlex
 import shutil
-import signal
 import time
 from collections.abc import Iterator
 
 import grpc
+import psutil
 import pytest
 from agenthost.v1 import agent_service_pb2 as agent_pb
 from agenthost.v1 import binding_pb2 as binding_pb
 from agenthost.v1 import terminal_service_pb2 as terminal_pb
 from agenthost.v1.agent_service_pb2 import Turn
 from agenthost.v1.binding_pb2 import AGENT_STATE_FAILED, AGENT_STATE_IDLE, AGENT_STATE_WORKING
+from agenthost.v1.history_pb2 import FAILURE_KIND_AUTH
 
 from support import homes, paths
 from support.conversation import (
@@ -34,6 +36,7 @@ from support.conversation import (
 )
 from support.mock_model import MULTI_TEXT
 from support.releases import RELEASES
+from support.speakers import Login, Need, Subagents
 from support.waiting import wait_for
 
 AGENTS = chosen_agents()
@@ -42,8 +45,15 @@ ASK_BEFORE_TOOLS = ASK_QUESTIONS = HAVE_SUBAGENTS = {release.agent_id for releas
 ASK_FOR_TRUST = {"claude", "codex", "gemini", "pi", "copilot", "kimi"}
 # OpenCode falls back on a free model.
 ASK_FOR_LOGIN = {"claude", "codex", "gemini", "pi", "pi0", "copilot", "qwen", "grok", "kimi"}
+ASK_BEFORE_SUBAGENTS = {"qwen", "grok", "cline", "openhands"}
 GO_ON_AFTER_A_DENIAL = {"kimi"}
-CLEAR_COMMANDS = {"opencode": "/new", "pi": "/new"}
+LOGIN_FILES = (
+    *(".codex/config.toml", ".gemini/settings.json", ".pi/agent/models.json", ".qwen/settings.json"),
+    *(".grok/config.toml", ".kimi-code/config.toml", ".config/opencode/opencode.json", ".config/kilo/kilo.json"),
+    *(".cline/data/settings/providers.json", ".local/share/mastracode/settings.json", ".vibe/config.toml"),
+    *(".hermes/config.yaml", ".openhands/agent_settings.json"),
+)
+CLEAR_COMMANDS = dict.fromkeys(("opencode", "opencode2", "pi", "pi0"), "/new")
 SUBCOMMANDS = {
     "claude": "mcp list",
     "codex": "mcp list",
@@ -55,6 +65,8 @@ SUBCOMMANDS = {
     "grok": "mcp list",
     "kimi": "provider list",
 }
+# How the bridge explains a failure of which the agent says nothing.
+NO_WORD = "no reply"
 SLOW_HOOK_SECONDS = 4
 SHIFT_TAB = "\x1b[Z"
 
@@ -76,6 +88,19 @@ def start_tool(agent: Conversation, keyword: str) -> Turn:
         assert "touch mock-tool-ran" in turn.detail
         assert not tool_ran(agent)
     return turn
+
+
+def assert_tells_the_error(agent: Conversation, turn: Turn) -> None:
+    assert status(turn) == "FAILED", turn
+    assert ("mock failure" if not agent.acp or agent.acp.tells_errors else NO_WORD) in turn.detail
+
+
+def kill(agent: Conversation) -> None:
+    """Over ACP, the binding's process is the bridge, and the agent runs below that."""
+    bound = psutil.Process(agent.binding().pid)
+    for process in bound.children(recursive=True) if agent.acp else [bound]:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.kill()
 
 
 def tool_ran(agent: Conversation) -> bool:
@@ -121,6 +146,7 @@ class TestOneLaunch:
         binding = agent.binding()
         assert (binding.launched, binding.definition_id, binding.turns_finished) == (True, agent.agent_id, 1)
         assert binding.agent_session_id
+        assert binding.acp == bool(agent.acp)
         assert not agent.launch().created
 
     def test_back_to_back_prompts_each_get_their_own_reply(self, agent: Conversation) -> None:
@@ -164,15 +190,16 @@ class TestOneLaunch:
         asks = agent.agent_id in ASK_BEFORE_TOOLS
         if asks:
             agent.respond(deny=agent_pb.Deny())
-        ends = asks and agent.agent_id not in GO_ON_AFTER_A_DENIAL
+        ends = asks and agent.release not in GO_ON_AFTER_A_DENIAL
         assert (status(agent.wait(turn)), tool_ran(agent)) == ("INTERRUPTED" if ends else "COMPLETED", not asks)
         assert_takes_a_clean_prompt(agent)
 
+    @pytest.mark.needs(Need.QUESTIONS)
     def test_a_question_is_answered_in_words_where_the_agent_asks(self, agent: Conversation) -> None:
         if agent.agent_id == "codex":
             assert status(agent.ask("/plan", as_command=True)) == "COMPLETED"
         turn = agent.ask(f"{new_tag()} MOCK_ASK")
-        if agent.agent_id not in ASK_QUESTIONS:
+        if not (agent.acp.asks_questions if agent.acp else agent.agent_id in ASK_QUESTIONS):
             assert (status(turn), turn.reply) == ("COMPLETED", "MOCK-NO-SUCH-TOOL")
             return
         assert status(turn) == "WAITING", turn
@@ -185,18 +212,20 @@ class TestOneLaunch:
         if agent.agent_id == "codex":
             agent.host.write(agent.terminal_id, SHIFT_TAB)
 
+    @pytest.mark.needs(Need.AWAITED_SUBAGENTS)
     def test_a_turn_outlasts_its_subagent_where_the_agent_has_those(self, agent: Conversation) -> None:
         assert_takes_a_clean_prompt(agent)
         before, began = agent.binding(), time.time()
         turn = agent.ask(f"{new_tag()} MOCK_SUBAGENT")
-        if agent.agent_id in ("qwen", "grok"):
+        if agent.agent_id in ASK_BEFORE_SUBAGENTS:
             agent.respond(approve=agent_pb.Approve())
             turn = agent.wait(turn)
         ended = time.time()
         assert status(turn) == "COMPLETED", turn
         assert turn.reply.startswith("MOCK-"), "the subagent's own reply begins with its ticks"
         subtasks = [request for request in agent.requests_with("subtask") if request["time"] > began]
-        assert bool(subtasks) == (agent.agent_id in HAVE_SUBAGENTS)
+        has_them = agent.acp.subagents != Subagents.NONE if agent.acp else agent.agent_id in HAVE_SUBAGENTS
+        assert bool(subtasks) == has_them
         assert all(ended > request["time"] + request["reply"]["slow"] for request in subtasks)
         after = agent.binding()
         assert (after.agent_session_id, after.turns_finished) == (before.agent_session_id, before.turns_finished + 1)
@@ -204,13 +233,13 @@ class TestOneLaunch:
     @pytest.mark.parametrize("keyword", ["MOCK_SLOW=300", "MOCK_HANG=300"], ids=["mid_reply", "before_the_reply"])
     def test_esc_interrupts_and_the_next_prompt_arrives_clean(self, agent: Conversation, keyword: str) -> None:
         turn = start_and_reach_model(agent, keyword)
-        if "SLOW" in keyword:
+        if "SLOW" in keyword and (not agent.acp or agent.acp.streams):
             agent.host.wait_for_screen(agent.terminal_id, "tick9")
         agent.host.agents.Interrupt(agent_pb.InterruptRequest(terminal_id=agent.terminal_id))
         assert status(agent.wait(turn)) == "INTERRUPTED"
         assert_takes_a_clean_prompt(agent)
 
-    def test_typing_mid_turn_is_no_interrupt_and_holds_back_the_next_prompt(self, agent: Conversation) -> None:
+    def test_typing_mid_turn_is_no_interrupt_and_never_joins_the_next_prompt(self, agent: Conversation) -> None:
         turn = start_and_reach_model(agent, "MOCK_SLOW=4")
         # An interrupt leaves a vim mode's box in the normal mode, which not every agent shows.
         shows_mode = "-- NORMAL --" in agent.host.screen(agent.terminal_id)
@@ -221,7 +250,12 @@ class TestOneLaunch:
         assert status(agent.wait(turn)) == "COMPLETED"
         tag = new_tag()
         waiting = agent.send(tag)
-        assert "unsent" in waiting.detail
+        if agent.acp:
+            # A message needs no box, so the draft holds nothing back, and stays.
+            assert status(agent.wait(waiting)) == "COMPLETED"
+            agent.host.wait_for_screen(agent.terminal_id, "iqz")
+        else:
+            assert "unsent" in waiting.detail
         for _ in "iqz":
             agent.host.write(agent.terminal_id, "\x7f")
         assert "qz" not in assert_answered(agent, agent.wait(waiting), tag)
@@ -239,9 +273,7 @@ class TestOneLaunch:
         assert (agent.host.sandbox.project / "mock-second-ran").exists()
 
     def test_an_api_error_fails_the_turn_with_its_reason(self, agent: Conversation) -> None:
-        turn = agent.ask(f"{new_tag()} MOCK_ERROR")
-        assert status(turn) == "FAILED", turn
-        assert "mock failure" in turn.detail
+        assert_tells_the_error(agent, agent.ask(f"{new_tag()} MOCK_ERROR"))
         assert agent.binding().state == AGENT_STATE_FAILED
         assert_takes_a_clean_prompt(agent)
 
@@ -249,9 +281,7 @@ class TestOneLaunch:
         turn = start_tool(agent, "MOCK_TOOL_THEN_ERROR")
         if agent.agent_id in ASK_BEFORE_TOOLS:
             agent.respond(approve=agent_pb.Approve())
-        turn = agent.wait(turn)
-        assert status(turn) == "FAILED", turn
-        assert "mock failure" in turn.detail
+        assert_tells_the_error(agent, agent.wait(turn))
         wait_for(lambda: agent.binding().state == AGENT_STATE_FAILED, "the binding to show the failure")
         assert_takes_a_clean_prompt(agent)
 
@@ -286,7 +316,7 @@ class TestOneLaunch:
     def test_clear_keeps_the_binding_and_starts_another_conversation(self, agent: Conversation) -> None:
         assert_takes_a_clean_prompt(agent)
         before, watch = agent.binding(), agent.host.watch()
-        assert status(agent.ask(CLEAR_COMMANDS.get(agent.agent_id, "/clear"), as_command=True)) == "COMPLETED"
+        assert status(agent.ask(CLEAR_COMMANDS.get(agent.release, "/clear"), as_command=True)) == "COMPLETED"
         assert_takes_a_clean_prompt(agent)
         after = agent.binding()
         assert (after.pid, after.definition_id) == (before.pid, before.definition_id)
@@ -296,21 +326,29 @@ class TestOneLaunch:
 
     def test_a_killed_agent_ends_its_turn_and_can_be_resumed(self, agent: Conversation) -> None:
         remembered = new_tag()
-        assert_answered(agent, agent.ask(remembered), remembered)
+        before = agent.ask(remembered)
+        assert_answered(agent, before, remembered)
         turn, queued = start_and_reach_model(agent, "MOCK_HANG=300"), agent.send("never sent")
         killed = agent.binding()
-        os.kill(killed.pid, signal.SIGKILL)
+        kill(agent)
         assert (status(agent.wait(turn)), status(agent.wait(queued))) == ("AGENT_EXITED", "NOT_DELIVERED")
         assert agent.host.bindings() == []
         wait_for(lambda: agent.host.status().counts.terminals == 0, "the terminal to end with its agent")
 
+        if agent.acp and agent.acp.why_not(Need.RESUME):
+            with pytest.raises(grpc.RpcError, match="cannot resume"):
+                agent.launch(resume_session_id=killed.agent_session_id)
+            return
         resumable = agent.host.agents.ListResumable(agent_pb.ListResumableRequest(workspace_id=agent.host.workspace))
         assert killed.agent_session_id in [session.agent_session_id for session in resumable.sessions]
+        asked = len(agent.model.requests())
         assert agent.launch(resume_session_id=killed.agent_session_id).created
         assert_takes_a_clean_prompt(agent)
         assert agent.binding().agent_session_id == killed.agent_session_id
+        if agent.acp:
+            assert any(before.reply in request["earlier_replies"] for request in agent.model.requests()[asked:])
         # Grok shows only the latest turn.
-        if agent.agent_id != "grok":
+        elif agent.agent_id != "grok":
             agent.host.wait_for_screen(agent.terminal_id, remembered)
 
 
@@ -358,6 +396,7 @@ def give_own_hooks(agent: Conversation, command: str) -> None:
             agent.env["QWEN_CODE_SYSTEM_DEFAULTS_PATH"] = str(home / "defaults.json")
 
 
+@pytest.mark.needs(Need.TERMINAL)
 def test_a_trusted_launch_runs_the_users_own_slow_hook_and_loses_no_turn(release: str, home: str) -> None:
     with open_conversation(release, trusted=False, home=home) as agent:
         # Codex asks only in a repository.
@@ -380,18 +419,22 @@ def test_a_trusted_launch_runs_the_users_own_slow_hook_and_loses_no_turn(release
 
 def test_a_login_screen_fails_the_launch_where_the_agent_has_one(release: str, home: str) -> None:
     with open_conversation(release, home=home) as agent:
-        for name in (".codex/config.toml", ".gemini/settings.json", ".pi/agent/models.json", ".qwen/settings.json"):
-            (agent.host.sandbox.home / name).unlink(missing_ok=True)
-        for name in (".grok/config.toml", ".kimi-code/config.toml", ".config/opencode/opencode.json"):
+        for name in LOGIN_FILES:
             (agent.host.sandbox.home / name).unlink(missing_ok=True)
         if release == "kimi":
             agent.host.sandbox.agenthost("hooks", "install", release)
         if release == "claude":
             agent.env["ANTHROPIC_API_KEY"] = agent.env.pop("ANTHROPIC_AUTH_TOKEN")
         else:
-            agent.env = {name: value for name, value in agent.env.items() if re.search("PATH|PROXY|PI_|UPDATE", name)}
-        if release not in ASK_FOR_LOGIN:
+            kept = "PATH|PROXY|^PI_|UPDATE|KILO_|LITELLM_"
+            agent.env = {name: value for name, value in agent.env.items() if re.search(kept, name)}
+        login = agent.acp.login if agent.acp else Login.LAUNCH if release in ASK_FOR_LOGIN else Login.NOTHING
+        if login != Login.LAUNCH:
             assert agent.launch().binding.state == AGENT_STATE_IDLE
+            if login == Login.PROMPT:
+                turn = agent.ask("hello")
+                assert status(turn) == "FAILED", turn
+                assert turn.failure.kind == FAILURE_KIND_AUTH or not agent.acp.tells_errors
             return
         with pytest.raises(grpc.RpcError) as refusal:
             agent.launch()
@@ -399,6 +442,7 @@ def test_a_login_screen_fails_the_launch_where_the_agent_has_one(release: str, h
         assert agent.host.status().counts.terminals == 0
 
 
+@pytest.mark.needs(Need.TERMINAL)
 def test_installed_hooks_follow_an_agent_that_goes_past_the_shim(release: str, agent_id: str, home: str) -> None:
     with open_conversation(release, home=home) as agent:
         agent.host.sandbox.agenthost("hooks", "install", agent_id)
@@ -431,6 +475,7 @@ def trust_codex_hooks(agent: Conversation, program: str) -> None:
     agent.host.terminals.DisposeTerminal(terminal_pb.DisposeTerminalRequest(terminal_id=terminal_id))
 
 
+@pytest.mark.needs(Need.TERMINAL)
 def test_version_and_subcommands_work_in_a_hosted_terminal(release: str, agent_id: str, home: str) -> None:
     with open_conversation(release, home=home) as agent:
         command = f"{agent_id} --version && {agent_id} {SUBCOMMANDS[agent_id]}; echo ended with $?; cat"
@@ -442,6 +487,11 @@ def test_version_and_subcommands_work_in_a_hosted_terminal(release: str, agent_i
         assert agent.host.bindings() == []
 
 
-def test_the_pinned_release_is_one_that_its_data_file_names_as_tested(release: str, agent_id: str) -> None:
-    data_file = (paths.REPO / f"server/agents/{agent_id}.toml").read_text()
-    assert f'tested_version = "{RELEASES[release].pinned_version()}"' in data_file
+def test_the_pinned_release_is_one_that_is_named_as_tested(release: str, agent_id: str) -> None:
+    pinned = RELEASES[release]
+    if pinned.acp:
+        assert f"`{pinned.package}` | {pinned.pinned_version()} |" in (paths.REPO / "docs/agents.md").read_text()
+    # A data file has no version for an adapter.
+    if not pinned.package.startswith("@agentclientprotocol/"):
+        data_file = (paths.REPO / f"server/agents/{agent_id}.toml").read_text()
+        assert f'tested_version = "{pinned.pinned_version()}"' in data_file

@@ -7,6 +7,7 @@ from support import homes
 from support.conversation import Conversation, assert_answered, chosen_agents, new_tag, open_conversation, status
 from support.host import start_host
 from support.sleep import is_asleep, kept_awake, terminal_processes
+from support.speakers import Need
 from support.waiting import wait_for
 
 SOON = {"nanos": 300_000_000}
@@ -35,6 +36,7 @@ def assert_remembers(agent: Conversation, earlier_reply: str) -> str:
     return request["reply"]["text"]
 
 
+@pytest.mark.needs(Need.RESUME)
 @pytest.mark.parametrize("home", homes.chosen_homes())
 @pytest.mark.parametrize("release", chosen_agents())
 def test_an_agent_wakes_in_its_conversation_also_under_another_host(release: str, home: str) -> None:

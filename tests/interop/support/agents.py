@@ -205,6 +205,9 @@ def hermes(setting: Setting) -> Env:
     config = {
         "model": model | {"context_length": 200000},
         "approvals": {"mode": "manual"},
+        # Every few turns it would have the model review the conversation in the background.
+        "skills": {"creation_nudge_interval": 0},
+        "memory": {"nudge_interval": 0},
         # It would download this scanner.
         "security": {"tirith_enabled": False},
     }

@@ -1,13 +1,16 @@
 """Parallel calls, and a caller that gives each its own verdict."""
 
+import itertools
 import re
 from collections.abc import Mapping
+from functools import partial
 
 import grpc
 from agenthost.v1 import agent_service_pb2 as agent_pb
 from agenthost.v1 import question_pb2 as question_pb
 
 from support.conversation import Conversation, reason_of, status
+from support.crashes import retried
 
 REASON = "not this one"
 
@@ -19,11 +22,20 @@ def file_of(question: question_pb.Question) -> str:
 
 
 def give(agent: Conversation, question: question_pb.Question, is_allowed: bool) -> None:
-    if is_allowed:
-        agent.respond(question, approve=agent_pb.Approve())
-    else:
-        agent.respond(question, deny=agent_pb.Deny(reason=REASON if question.takes_reason else ""))
-    assert question.question_id not in [still.question_id for still in agent.questions()]
+    verdict = {"approve": {}} if is_allowed else {"deny": {"reason": REASON if question.takes_reason else ""}}
+    tries = itertools.count()
+
+    def respond() -> None:
+        is_repeat = next(tries) > 0
+        try:
+            agent.respond(question, **verdict)
+        except grpc.RpcError as error:
+            # A host that died before it could say so may have delivered the answer.
+            if not is_repeat or error.code() == grpc.StatusCode.UNAVAILABLE or reason_of(error) != "STALE_QUESTION":
+                raise
+
+    retried(agent, respond)
+    assert question.question_id not in [still.question_id for still in retried(agent, agent.questions)]
 
 
 def answer_all(
@@ -32,7 +44,7 @@ def answer_all(
     """Follows the turn to its end. Returns it, and the files whose calls were approved."""
     # These can put another call's dialog first just after they have shown one.
     approved, may_be_gone = set(), agent.agent_id in ("gemini", "copilot")
-    while status(turn := agent.wait(turn)) == "WAITING":
+    while status(turn := retried(agent, partial(agent.wait, turn))) == "WAITING":
         question = turn.questions[-1 if latest_first else 0]
         try:
             give(agent, question, verdicts[file_of(question)])

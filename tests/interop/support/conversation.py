@@ -17,8 +17,9 @@ from google.rpc import error_details_pb2, status_pb2
 from support import agents, homes
 from support.host import Host, start_host
 from support.model import Model, start_model
-from support.releases import RELEASES
+from support.releases import IN_A_TERMINAL, OVER_ACP, RELEASES
 from support.sandbox import open_sandbox
+from support.speakers import SPEAKERS, Speaker
 from support.waiting import PATIENCE, wait_for
 
 NEEDS_INSTALLED_HOOKS = {"gemini", "grok", "kimi"}
@@ -26,7 +27,8 @@ NEEDS_INSTALLED_HOOKS = {"gemini", "grok", "kimi"}
 
 def chosen_agents() -> list[str]:
     chosen = os.environ.get("AGENTHOST_TEST_AGENTS", "claude,codex,gemini")
-    return list(RELEASES) if chosen == "all" else chosen.split(",")
+    groups = {"all": IN_A_TERMINAL, "all-acp": OVER_ACP}
+    return [name for word in chosen.split(",") for name in groups.get(word, [word])]
 
 
 def new_tag() -> str:
@@ -55,7 +57,14 @@ class Conversation:
     release: str = ""
     terminal_id: str = field(default="", init=False)
 
+    @property
+    def acp(self) -> Speaker | None:
+        """What it does over ACP, if that is how it runs."""
+        return SPEAKERS.get(self.release)
+
     def launch(self, **options: Any) -> agent_pb.GetOrCreateResponse:
+        # An agent that has no other way needs no flag.
+        options.setdefault("acp", self.release.endswith("-acp"))
         request = agent_pb.GetOrCreateRequest(
             workspace_id=self.host.workspace, agent_id=self.agent_id, env=self.env, **options
         )
@@ -146,6 +155,6 @@ def open_conversation(name: str, trusted: bool = True, home: str = homes.CLEAN) 
         env |= {"HTTPS_PROXY": model.url, "NO_PROXY": "127.0.0.1,localhost"}
         if home == homes.LIVED_IN:
             env |= homes.move_in(agent_id, sandbox.home)
-        if agent_id in NEEDS_INSTALLED_HOOKS:
+        if name in NEEDS_INSTALLED_HOOKS:
             sandbox.agenthost("hooks", "install", agent_id)
         yield Conversation(agent_id, host, model, env, home, name)

@@ -1,0 +1,55 @@
+"""The conformance suite's part that only agents over ACP have. AGENTHOST_TEST_AGENTS picks them."""
+
+import os
+import signal
+
+import grpc
+import pytest
+from agenthost.v1 import agent_service_pb2 as agent_pb
+
+from support import agents
+from support.conversation import Conversation, assert_answered, chosen_agents, new_tag, open_conversation, status
+from support.host import start_host
+from support.model import Model
+from support.sandbox import Sandbox
+from support.sleep import terminal_processes
+from support.speakers import SPEAKERS
+from support.waiting import wait_for
+
+CHOSEN = [name for name in chosen_agents() if name in SPEAKERS]
+
+if CHOSEN:
+
+    @pytest.mark.parametrize("release", CHOSEN)
+    def test_a_launch_picks_the_model_where_it_can_and_a_killed_bridge_leaves_no_process(release: str) -> None:
+        with open_conversation(release) as agent:
+            model, tag = SPEAKERS[release].other_model, new_tag()
+            if not model:
+                with pytest.raises(grpc.RpcError, match="model"):
+                    agent.launch(model=agents.OTHER_MODEL)
+            agent.launch(model=model)
+            assert_answered(agent, agent.ask(tag), tag)
+            [request] = agent.requests_with(tag)
+            assert (agents.OTHER_MODEL in request["model"]) == bool(model)
+
+            os.kill(agent.binding().pid, signal.SIGKILL)
+            wait_for(lambda: not terminal_processes(agent), "the agent to go with its bridge")
+
+
+def test_an_agent_that_the_catalog_lacks_needs_one_line_of_config(sandbox: Sandbox, model: Model) -> None:
+    config = sandbox.root / "config.toml"
+    config.write_text('[agents.stranger]\nacp = "gemini --acp"\n')
+    env = agents.set_up("gemini-acp", sandbox, model.url) | {"HTTPS_PROXY": model.url, "NO_PROXY": "127.0.0.1"}
+    with start_host(sandbox, "--config", config) as host:
+        agent, tag = Conversation("stranger", host, model, env), new_tag()
+        assert agent.launch().binding.acp
+        assert_answered(agent, agent.ask(tag), tag)
+
+        turn = agent.ask("MOCK_TOOL")
+        assert (status(turn), "touch mock-tool-ran" in turn.detail) == ("WAITING", True), turn
+        agent.respond(approve=agent_pb.Approve())
+        assert agent.wait(turn).reply == "MOCK-AFTER-TOOL"
+        assert (sandbox.project / "mock-tool-ran").exists()
+
+        turn = agent.ask("MOCK_ERROR")
+        assert (status(turn), "mock failure" in turn.detail) == ("FAILED", True), turn
