@@ -24,6 +24,7 @@ from agenthost.v1.binding_pb2 import AGENT_STATE_FAILED, AGENT_STATE_IDLE, AGENT
 from agenthost.v1.history_pb2 import FAILURE_KIND_AUTH
 
 from support import homes, paths
+from support.askers import ASKERS
 from support.conversation import (
     Conversation,
     assert_answered,
@@ -205,6 +206,10 @@ class TestOneLaunch:
         assert status(turn) == "WAITING", turn
         assert "Which colour?" in turn.detail
         answer = new_tag()
+        if not ASKERS[agent.release].takes_own_words:
+            with pytest.raises(grpc.RpcError, match="takes one of"):
+                agent.respond(text=answer)
+            answer = "Blue"
         agent.respond(text=answer)
         turn = agent.wait(turn)
         assert (status(turn), turn.reply) == ("COMPLETED", "MOCK-AFTER-TOOL")
@@ -336,7 +341,7 @@ class TestOneLaunch:
         wait_for(lambda: agent.host.status().counts.terminals == 0, "the terminal to end with its agent")
 
         if agent.acp and agent.acp.why_not(Need.RESUME):
-            with pytest.raises(grpc.RpcError, match="cannot resume"):
+            with pytest.raises(grpc.RpcError, match="no method to resume"):
                 agent.launch(resume_session_id=killed.agent_session_id)
             return
         resumable = agent.host.agents.ListResumable(agent_pb.ListResumableRequest(workspace_id=agent.host.workspace))

@@ -15,6 +15,8 @@ from support import homes
 from support.conversation import Conversation, chosen_agents, new_tag, open_conversation, start_and_reach_model, status
 from support.history import Follower, approve_all, assert_usage_is_the_models, outline
 from support.host import start_host
+from support.mock_model import ALARMING_COMMAND
+from support.speakers import Need, Subagents
 from support.waiting import wait_for
 
 NEVER_ASK = HAVE_NO_SUBAGENTS = {"pi"}
@@ -53,8 +55,17 @@ def agent(shared: tuple[Conversation, contextlib.ExitStack]) -> Iterator[Convers
 
 def two_calls(agent: Conversation) -> list[str]:
     asking = [] if agent.agent_id in NEVER_ASK else ["question", "answered"]
-    start = [*asking, "tool_started"] if agent.agent_id in ASK_FIRST else ["tool_started", *asking]
-    return [*2 * ["MOCK-BEFORE-TOOL", *start, "tool_finished"], "MOCK-AFTER-TOOL", "ended"]
+    start = [*asking, "tool_started"] if agent.release in ASK_FIRST else ["tool_started", *asking]
+    text = ["MOCK-BEFORE-TOOL"] if not agent.acp or agent.acp.speaks_before_calls else []
+    return [*2 * [*text, *start, "tool_finished"], "MOCK-AFTER-TOOL", "ended"]
+
+
+def assert_two_calls(agent: Conversation, events: list[agent_pb.WatchTurnResponse]) -> None:
+    kinds, expected = outline(events), two_calls(agent)
+    if agent.acp and agent.acp.asks_ahead:
+        # The questions keep their order, and so does the rest.
+        kinds, expected = (sorted(it, key=lambda kind: kind in ("question", "answered")) for it in (kinds, expected))
+    assert kinds == expected
 
 
 def listed(agent: Conversation) -> list[agent_pb.Turn]:
@@ -68,14 +79,15 @@ def test_a_turn_of_two_calls_has_the_models_tokens_and_each_event_once_in_order(
     turn = approve_all(agent, turn)
     assert_usage_is_the_models(agent, turn, 3)
     events = follower.finish()
-    assert outline(events) == two_calls(agent)
+    assert_two_calls(agent, events)
     summaries = [event.tool_started.summary for event in events if event.HasField("tool_started")]
-    assert summaries == ["touch mock-tool-ran", "touch mock-second-ran"]
+    commands = [summary.removeprefix(f"{ALARMING_COMMAND}; ") for summary in summaries]
+    assert commands == ["touch mock-tool-ran", "touch mock-second-ran"]
     assert not any(event.tool_finished.failed for event in events)
     assert Follower(agent, turn).finish() == events
     assert events[-1].ended == turn == listed(agent)[0]
     assert (turn.prompt, turn.origin) == (prompt, history_pb.TURN_ORIGIN_PROMPTED)
-    assert turn.model
+    assert bool(turn.model) == (not agent.acp or agent.acp.tells_its_model)
     assert turn.agent_session_id == agent.binding().agent_session_id
 
 
@@ -102,13 +114,16 @@ def test_the_same_holds_across_two_crashes_of_the_host(
     turn = approve_all(agent, turn)
     assert status(turn) == "COMPLETED", turn
     assert_usage_is_the_models(agent, turn, 3)
-    assert outline(follower.finish()) == two_calls(agent)
+    assert_two_calls(agent, follower.finish())
     assert Follower(agent, turn).finish() == follower.events
 
 
+@pytest.mark.needs(Need.AWAITED_SUBAGENTS)
 def test_a_subagents_tokens_count_and_its_words_do_not(agent: Conversation) -> None:
     turn = approve_all(agent, agent.send(f"{new_tag()} MOCK_SUBAGENT"))
-    assert_usage_is_the_models(agent, turn, 1 if agent.agent_id in HAVE_NO_SUBAGENTS else 3)
+    has_none = agent.acp.subagents == Subagents.NONE if agent.acp else agent.agent_id in HAVE_NO_SUBAGENTS
+    leaves_out = "subtask" if agent.acp and not agent.acp.counts_subagents else ""
+    assert_usage_is_the_models(agent, turn, 1 if has_none else 3, leaves_out=leaves_out)
     assert not any("tick" in event.text for event in Follower(agent, turn).finish())
 
 
@@ -116,11 +131,12 @@ def test_a_written_file_is_listed_and_a_denied_one_is_not(agent: Conversation) -
     project = agent.host.sandbox.project
     written, denied = project / new_tag(), project / new_tag()
     turn = approve_all(agent, agent.send(f"MOCK_WRITE({written},hello)"))
-    assert written.exists() == (agent.agent_id not in HAVE_NO_WRITE_TOOL)
+    assert written.exists() == (agent.acp.writes_files if agent.acp else agent.agent_id not in HAVE_NO_WRITE_TOOL)
     assert list(turn.files_changed) == ([str(written)] if written.exists() else [])
     if agent.agent_id in NEVER_ASK:
         return
-    turn = agent.ask(f"MOCK_WRITE({denied},hello)" if written.exists() else f"MOCK_TOUCH({denied})")
+    asks_to_write = written.exists() and (not agent.acp or agent.acp.asks_before_edits)
+    turn = agent.ask(f"MOCK_WRITE({denied},hello)" if asks_to_write else f"MOCK_TOUCH({denied})")
     [question] = turn.questions
     agent.respond(question, deny=agent_pb.Deny(reason="No." if question.takes_reason else ""))
     turn = agent.wait(turn)
@@ -151,8 +167,9 @@ def test_a_typed_turn_is_on_record_with_its_reply_and_tokens(agent: Conversation
 def test_text_comes_during_a_reply_where_the_agent_streams_and_an_interrupt_is_recorded(agent: Conversation) -> None:
     turn = start_and_reach_model(agent, "MOCK_SLOW=300")
     follower = Follower(agent, turn)
-    agent.host.wait_for_screen(agent.terminal_id, "tick9")
-    if agent.agent_id in STREAM_TEXT:
+    if not agent.acp or agent.acp.streams:
+        agent.host.wait_for_screen(agent.terminal_id, "tick9")
+    if agent.acp.streams if agent.acp else agent.agent_id in STREAM_TEXT:
         wait_for(lambda: "tick7" in "".join(outline(follower.events)), "text from the middle of the reply")
     agent.host.agents.CancelTurn(agent_pb.CancelTurnRequest(turn_id=turn.turn_id))
     *said, end = outline(follower.finish())
@@ -166,12 +183,14 @@ def test_a_retry_shows_where_the_agent_tells_of_it(agent: Conversation) -> None:
     kinds = outline(Follower(agent, turn).finish())
     assert kinds[-2:] == [turn.reply, "ended"]
     assert set(kinds[:-2]) <= {"retrying"}
-    assert kinds[:-2] or agent.agent_id not in TELL_OF_RETRIES
+    assert kinds[:-2] or agent.acp or agent.agent_id not in TELL_OF_RETRIES
     assert_usage_is_the_models(agent, turn, 1)
 
 
 def test_a_failure_has_its_kind_and_every_prompt_has_one_record(agent: Conversation) -> None:
     turn = agent.ask(f"{new_tag()} MOCK_OVERFLOW")
-    assert (status(turn), turn.failure.kind) == ("FAILED", history_pb.FAILURE_KIND_CONTEXT), turn
+    is_told = not agent.acp or agent.acp.tells_errors
+    kind = history_pb.FAILURE_KIND_CONTEXT if is_told else history_pb.FAILURE_KIND_OTHER
+    assert (status(turn), turn.failure.kind) == ("FAILED", kind), turn
     assert status(agent.ask("MOCK_SLOW=0")) == "COMPLETED"
     assert all(turn.prompt for turn in listed(agent)), "an agent's own turn was made up"

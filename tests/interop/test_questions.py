@@ -18,11 +18,12 @@ from agenthost.v1 import question_pb2 as question_pb
 from agenthost.v1 import terminal_service_pb2 as terminal_pb
 from agenthost.v1.question_pb2 import Answer, Policy, Question
 
-from support.approvals import REASON, answer_all, file_of, give, touched
+from support.approvals import REASON, answer_all, files_of, give, touched
 from support.askers import ASKERS, NEVER_ASK, Asker, Denial
 from support.conversation import Conversation, chosen_agents, new_tag, open_conversation, reason_of, status
 from support.host import start_host
-from support.mock_model import PLAN
+from support.mock_model import ALARMING_COMMAND, PLAN
+from support.speakers import Need
 from support.waiting import wait_for
 
 AGENTS = [agent_id for agent_id in chosen_agents() if agent_id not in NEVER_ASK]
@@ -108,6 +109,22 @@ def attached(agent: Conversation, cols: int = 120) -> Iterator[None]:
 
 def wait_for_dialog(agent: Conversation) -> None:
     agent.host.wait_for_screen(agent.terminal_id, asker(agent).dialog)
+    if agent.acp:
+        # The bridge leaves earlier dialogs on the screen, and its last row says whether one is open.
+        wait_for(lambda: agent.host.screen(agent.terminal_id).strip().splitlines()[-1][0] == "?", "an open dialog")
+
+
+def yes_keys(agent: Conversation) -> str:
+    if not agent.acp:
+        return asker(agent).yes_keys
+    # Each dialog has numbers of its own, and the narrowest yes comes first.
+    return re.findall(r"^[^│].*\n│ (\d+)\. ", agent.host.screen(agent.terminal_id), re.MULTILINE)[-1] + "\r"
+
+
+def assert_went_on(agent: Conversation, turn: agent_pb.Turn) -> None:
+    """After a denial with a reason. ACP has no place for one, so there it follows as a prompt in the same turn."""
+    reply = agent.requests_with("This was denied")[-1]["reply"]["text"] if agent.acp else "MOCK-AFTER-TOOL"
+    assert (status(turn), turn.reply) == ("COMPLETED", reply), turn
 
 
 def finish(agent: Conversation, turn: agent_pb.Turn) -> agent_pb.Turn:
@@ -134,8 +151,9 @@ class TestOneAgent:
         if asker(agent).denial == Denial.ENDS_THE_TURN:
             assert status(turn) == "INTERRUPTED"
             return
-        assert (status(turn), turn.reply, ran) == ("COMPLETED", "MOCK-AFTER-TOOL", approved)
-        assert approved == wanted or asker(agent).denial == Denial.TAKES_THE_UNANSWERED
+        assert_went_on(agent, turn)
+        assert ran == approved or asker(agent).denial == Denial.TAKES_ALL
+        assert approved == wanted or asker(agent).denial in (Denial.TAKES_THE_UNANSWERED, Denial.TAKES_ALL)
         assert model_heard(agent, REASON) == asker(agent).takes_a_reason
 
     @pytest.mark.parametrize("cols", [120, 38])
@@ -158,14 +176,15 @@ class TestOneAgent:
             turn, approved = answer_all(agent, turn, verdicts)
         # A denial by keys may end the turn, and with it a call that was approved.
         ran = touched(agent, verdicts)
-        assert ran == approved if status(turn) == "COMPLETED" else ran <= approved
+        all_ran = status(turn) == "COMPLETED" and asker(agent).denial != Denial.TAKES_ALL
+        assert ran == approved if all_ran else ran <= approved
 
     def test_a_question_has_the_whole_call(self, agent: Conversation) -> None:
         name = f"{new_tag()} #{'a' * 3000} LAST"
         turn, question = asked(agent, f"MOCK_TOUCH({name})")
         assert (question.kind, question.truncated) == (question_pb.QUESTION_KIND_PERMISSION, False)
         assert question.text.endswith(f"touch {name}")
-        assert f"touch {name}" in json.loads(question.input_json).values()
+        assert (f'touch {name}"' in question.input_json) == asker(agent).tells_its_input
         assert (question.turn_id, len(agent.binding().detail.encode()) <= 2048) == (turn.turn_id, True)
 
     def test_after_a_stray_letter_an_approval_is_taken(self, agent: Conversation) -> None:
@@ -183,15 +202,17 @@ class TestOneAgent:
     def test_of_a_persons_yes_and_a_callers_no_the_one_that_is_told_so_won(
         self, agent: Conversation, first: str
     ) -> None:
-        name, keys = new_tag(), asker(agent).yes_keys
+        name = new_tag()
         with attached(agent), ThreadPoolExecutor() as pool:
             turn, question = asked(agent, f"MOCK_TOUCH({name})")
             wait_for_dialog(agent)
             # The dialog drops the keys that come as it is drawn.
             assert status(agent.wait(agent.send("behind it", queue_timeout={"seconds": 1}))) == "NOT_DELIVERED"
-            [question] = agent.questions()
+            [question], keys = agent.questions(), yes_keys(agent)
             if first == "person":
                 agent.host.write(agent.terminal_id, keys)
+                # Keys and answers reach the bridge by two routes, which keep no common order.
+                wait_for(lambda: not agent.acp or not agent.questions(), "the bridge to read the keys")
             denial = pool.submit(give, agent, question, False)
             if first == "caller":
                 denial.result()
@@ -200,21 +221,29 @@ class TestOneAgent:
             refusal = denial.exception()
             finish(agent, turn)
             # A key that came too late is in the box.
-            agent.host.write(agent.terminal_id, "\x7f")
+            agent.host.write(agent.terminal_id, "\x7f" * len(keys))
         assert refusal is None or reason_of(refusal) == "STALE_QUESTION", refusal
         assert has_run(agent, name) == (refusal is not None)
         assert first == "neither" or has_run(agent, name) == (first == "person")
 
     def test_a_policy_answers_and_no_reader_sees_a_question(self, agent: Conversation) -> None:
         allowed, denied, chained = f"ok-{new_tag()}", f"ok-not-{new_tag()}", new_tag()
-        policy = Policy(allow=["shell(touch ok-*)"], deny=["shell(touch ok-not-*)"], otherwise="OTHERWISE_DENY")
+        allow = ["shell(touch ok-*)", f"shell({ALARMING_COMMAND})"]
+        policy = Policy(allow=allow, deny=["shell(touch ok-not-*)"], otherwise="OTHERWISE_DENY")
         turn = agent.ask(f"MOCK_TOUCH({allowed},{denied},ok-too; touch {chained})", policy=policy)
         assert [has_run(agent, name) for name in (denied, chained)] == [False, False]
         # Of two denials OpenCode 1 takes one reason, and ends the turn for want of the other.
         if agent.release == "opencode" or asker(agent).denial == Denial.ENDS_THE_TURN:
             assert status(turn) == "INTERRUPTED"
             turn = agent.ask(f"MOCK_TOUCH({allowed})", policy=policy)
+        if agent.acp:
+            assert_went_on(agent, turn)
+            assert has_run(agent, allowed) or asker(agent).denial != Denial.SPARES_THEM
+            # An agent that stops at the first denial may never have asked about this one.
+            assert_went_on(agent, agent.ask(f"MOCK_TOUCH({denied})", policy=policy))
+            turn = agent.ask(f"MOCK_TOUCH({allowed})", policy=policy)
         assert (status(turn), turn.reply, has_run(agent, allowed)) == ("COMPLETED", "MOCK-AFTER-TOOL", True)
+        assert not has_run(agent, denied)
         rulings = [entry.reason for entry in agent.host.explain(agent.terminal_id).entries if entry.source == "policy"]
         assert any("shell(touch ok-not-*)" in ruling for ruling in rulings), rulings
 
@@ -260,7 +289,7 @@ def test_a_killed_host_approves_nothing_and_the_next_takes_the_answers(fresh: Co
             for question in turn.questions:
                 with contextlib.suppress(grpc.RpcError):
                     give(fresh, question, True)
-                    approved.add(file_of(question))
+                    approved |= files_of(question)
         assert (status(turn), touched(fresh, verdicts), approved) == ("COMPLETED", set(verdicts), set(verdicts))
 
 
@@ -286,6 +315,7 @@ def test_two_writes_to_one_file_are_two_questions(fresh: Conversation) -> None:
     assert not file.exists() or denied not in file.read_text()
 
 
+@pytest.mark.needs(Need.FORMS)
 @pytest.mark.parametrize("cols", [120, 38])
 def test_a_form_is_one_question_and_is_filled_in_at_once(fresh: Conversation, cols: int) -> None:
     resize(fresh, cols)
@@ -293,13 +323,20 @@ def test_a_form_is_one_question_and_is_filled_in_at_once(fresh: Conversation, co
         start_planning(fresh)
     turn, question = asked(fresh, "MOCK_FORM")
     colour, size = question.fields
-    assert (question.kind, colour.text, size.text) == (question_pb.QUESTION_KIND_FORM, "Which colour?", "Which size?")
+    assert question.kind == question_pb.QUESTION_KIND_FORM
+    if fresh.acp:
+        assert ("Colour" in colour.text, "Size" in size.text, "Which size?" in question.text) == (True, True, True)
+    else:
+        assert (colour.text, size.text) == ("Which colour?", "Which size?")
     assert [option.label for option in size.options] == ["Small", "Medium", "Large"]
     assert size.multiple == asker(fresh).takes_several_values
     assert refusal_of(fresh, question, approve=APPROVE) == "CANNOT_RESPOND"
     own_words, sizes = new_tag(), ["Small", "Large"] if size.multiple else ["Large"]
     answers = [Answer(field_id=colour.field_id, values=[own_words]), Answer(field_id=size.field_id, values=sizes)]
     assert refusal_of(fresh, question, answers=answers[:1]) == "INVALID_ARGUMENT"
+    if not asker(fresh).takes_own_words:
+        assert refusal_of(fresh, question, answers=answers) == "INVALID_ARGUMENT"
+        answers[0].values[0] = own_words = "Red"
     fresh.respond(question, answers=answers)
     assert status(fresh.wait(turn)) == "COMPLETED"
     result = last_result(fresh)

@@ -15,10 +15,11 @@ from support.crashes import retried
 REASON = "not this one"
 
 
-def file_of(question: question_pb.Question) -> str:
+def files_of(question: question_pb.Question) -> set[str]:
+    """Several where one question stands for several calls, each on a line."""
     if question.kind == question_pb.QUESTION_KIND_SCREEN:
-        return re.findall(r"touch (\S+)", question.text)[-1]
-    return question.text.split()[-1]
+        return {re.findall(r"touch (\S+)", question.text)[-1]}
+    return {line.split()[-1] for line in question.text.splitlines()}
 
 
 def give(agent: Conversation, question: question_pb.Question, is_allowed: bool) -> None:
@@ -43,17 +44,18 @@ def answer_all(
 ) -> tuple[agent_pb.Turn, set[str]]:
     """Follows the turn to its end. Returns it, and the files whose calls were approved."""
     # These can put another call's dialog first just after they have shown one.
-    approved, may_be_gone = set(), agent.agent_id in ("gemini", "copilot")
+    approved, may_be_gone = set(), agent.release in ("gemini", "copilot")
     while status(turn := retried(agent, partial(agent.wait, turn))) == "WAITING":
         question = turn.questions[-1 if latest_first else 0]
+        is_allowed = all(verdicts[file] for file in files_of(question))
         try:
-            give(agent, question, verdicts[file_of(question)])
+            give(agent, question, is_allowed)
         except grpc.RpcError as refusal:
             if not may_be_gone or reason_of(refusal) != "STALE_QUESTION":
                 raise
             continue
-        if verdicts[file_of(question)]:
-            approved.add(file_of(question))
+        if is_allowed:
+            approved |= files_of(question)
         else:
             # By keys, a denial may also end the turn.
             may_be_gone = True

@@ -13,6 +13,8 @@ class Denial(Enum):
     SPARES_THEM_WITHOUT_A_REASON = auto()
     # It takes no reason, and ends the turn with the approved calls that have yet to run.
     ENDS_THE_TURN = auto()
+    # It takes a reason, and also stops the approved calls that have yet to run.
+    TAKES_ALL = auto()
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,10 @@ class Asker:
     # It has a tool that writes a whole file, also one that exists, and asks before that runs.
     writes_files: bool = True
     takes_several_values: bool = True
+    # A field takes a value that is none of its options.
+    takes_own_words: bool = True
+    # A question has the tool's input.
+    tells_its_input: bool = True
     asks_only_while_planning: bool = False
     plans: bool = True
     # The question holds the plan's text.
@@ -35,7 +41,12 @@ class Asker:
 
     @property
     def takes_a_reason(self) -> bool:
-        return self.denial in (Denial.SPARES_THEM, Denial.TAKES_THE_UNANSWERED)
+        return self.denial in (Denial.SPARES_THEM, Denial.TAKES_THE_UNANSWERED, Denial.TAKES_ALL)
+
+
+def over_acp(denial: Denial = Denial.SPARES_THEM, **traits: bool) -> Asker:
+    """The dialog is the bridge's, which has no way to put an agent into its plan mode."""
+    return Asker("Type a number", denial, plans=False, **traits)
 
 
 ASKERS = {
@@ -55,5 +66,21 @@ ASKERS = {
     "opencode2": Asker("Permission required", Denial.TAKES_THE_UNANSWERED, plans=False),
     "grok": Asker("(○) Yes", Denial.ENDS_THE_TURN, yes_keys="3", tells_its_plan=False, takes_feedback_on_a_plan=False),
     "kimi": Asker("1. Approve once"),
+    "claude-acp": over_acp(),
+    "codex-acp": over_acp(Denial.TAKES_ALL, writes_files=False),
+    "gemini-acp": over_acp(tells_its_input=False),
+    "opencode-acp": over_acp(Denial.TAKES_ALL),
+    "opencode2-acp": over_acp(Denial.TAKES_ALL),
+    "copilot-acp": over_acp(Denial.TAKES_ALL, writes_files=False),
+    "qwen-acp": over_acp(Denial.TAKES_THE_UNANSWERED),
+    "grok-acp": over_acp(Denial.TAKES_ALL),
+    "kimi-acp": over_acp(takes_own_words=False),
+    "cline": over_acp(writes_files=False),
+    "kilo": over_acp(Denial.TAKES_ALL),
+    "mastracode": over_acp(),
+    "vibe": over_acp(takes_own_words=False, writes_files=False),
+    "hermes": over_acp(),
+    # One question covers all the calls of a message.
+    "openhands": over_acp(Denial.TAKES_THE_UNANSWERED, writes_files=False),
 }
 NEVER_ASK = {"pi", "pi0"}

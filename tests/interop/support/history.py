@@ -69,16 +69,22 @@ def approve_all(agent: Conversation, turn: agent_pb.Turn) -> agent_pb.Turn:
     return turn
 
 
-def assert_usage_is_the_models(agent: Conversation, turn: agent_pb.Turn, least_requests: int, since: float = 0) -> None:
-    """Requests with no tools, as for a title, are in no agent's account of a turn."""
+def assert_usage_is_the_models(
+    agent: Conversation, turn: agent_pb.Turn, least_requests: int, since: float = 0, leaves_out: str = ""
+) -> None:
+    """Requests with no tools, as for a title, are in no agent's account of a turn.
+
+    An agent that gives no account must have no tokens on record. `leaves_out` is a word of the prompts that its own lacks.
+    """
     began, ended = (stamp.ToNanoseconds() / 1e9 for stamp in (turn.created_at, turn.ended_at))
     began = since or began
     requests = [
-        request["reply"]
+        request
         for request in agent.model.requests()
         if began <= request["time"] <= ended and request["tools"] and not request["text"].startswith(HOUSEKEEPING)
     ]
-    counts = [Counter(reply["tokens"]) for reply in requests if reply["status"] == 200]
-    assert len(counts) >= least_requests
-    total = sum(counts, Counter[str]())
+    answered = [request for request in requests if request["reply"]["status"] == 200]
+    assert len(answered) >= least_requests
+    counts = [Counter(it["reply"]["tokens"]) for it in answered if not leaves_out or leaves_out not in it["text"]]
+    total = sum(counts if not agent.acp or agent.acp.counts_tokens else [], Counter[str]())
     assert [getattr(turn.usage, f"{kind}_tokens") for kind in TOKEN_KINDS] == [total[kind] for kind in TOKEN_KINDS]

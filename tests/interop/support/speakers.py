@@ -44,6 +44,12 @@ class Speaker:
     # It has a tool that writes a whole file.
     writes_files: bool = True
     streams: bool = True
+    tells_its_model: bool = True
+    # Some send that as a thought.
+    speaks_before_calls: bool = True
+    # Its request for permission may come before the text and the call that it follows.
+    asks_ahead: bool = False
+    asks_before_edits: bool = True
     login: Login = Login.LAUNCH
     # What a launch asks for to get `OTHER_MODEL`. Empty where the agent offers no choice.
     other_model: str = OTHER_MODEL
@@ -70,7 +76,7 @@ SPEAKERS = {
     "gemini-acp": Speaker(subagents=Subagents.NONE),
     "opencode-acp": Speaker(counts_tokens=False, login=Login.NOTHING, other_model=f"mock/{OTHER_MODEL}"),
     "opencode2-acp": Speaker(asks_questions=True, login=Login.NOTHING, other_model=f"mock/{OTHER_MODEL}"),
-    "copilot-acp": Speaker(counts_subagents=True, other_model=""),
+    "copilot-acp": Speaker(counts_subagents=True, tells_its_model=False, other_model=""),
     "qwen-acp": Speaker(
         subagents=Subagents.DETACHED, lacks={Need.QUESTIONS: "the agent takes answers by an extension of its own"}
     ),
@@ -79,7 +85,7 @@ SPEAKERS = {
     ),
     "kimi-acp": Speaker(asks_questions=True, counts_tokens=False, tells_errors=False),
     "cline": Speaker(counts_tokens=False, writes_files=False),
-    "kilo": Speaker(counts_tokens=False, login=Login.NOTHING, other_model=f"mock/{OTHER_MODEL}"),
+    "kilo": Speaker(counts_tokens=False, asks_ahead=True, login=Login.NOTHING, other_model=f"mock/{OTHER_MODEL}"),
     "mastracode": Speaker(
         subagents=Subagents.NONE,
         tells_errors=False,
@@ -90,9 +96,15 @@ SPEAKERS = {
             Need.RESUME: "the agent cannot load a conversation",
         },
     ),
-    "vibe": Speaker(asks_questions=True, subagents=Subagents.NONE),
+    "vibe": Speaker(asks_questions=True, subagents=Subagents.NONE, asks_before_edits=False),
     "hermes": Speaker(subagents=Subagents.NONE, other_model=f"custom:{OTHER_MODEL}"),
     "openhands": Speaker(
-        subagents=Subagents.NONE, counts_tokens=False, writes_files=False, streams=False, other_model=""
+        subagents=Subagents.NONE,
+        counts_tokens=False,
+        writes_files=False,
+        streams=False,
+        tells_its_model=False,
+        speaks_before_calls=False,
+        other_model="",
     ),
 }
