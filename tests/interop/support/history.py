@@ -74,7 +74,7 @@ def assert_usage_is_the_models(
 ) -> None:
     """Requests with no tools, as for a title, are in no agent's account of a turn.
 
-    An agent that gives no account must have no tokens on record. `leaves_out` is a word of the prompts that its own lacks.
+    An agent that gives no account must have no tokens on record. Prompts with the word `leaves_out` do not count.
     """
     began, ended = (stamp.ToNanoseconds() / 1e9 for stamp in (turn.created_at, turn.ended_at))
     began = since or began
