@@ -112,8 +112,9 @@ impl OpenCall {
             ToolKind::Fetch => (Deed::Fetch, strings(&input, &["url"]).collect()),
             _ => (Deed::Other, Vec::new()),
         };
-        if deed == Deed::Shell && targets.is_empty() && quirks.title_is_command {
-            targets.extend(self.fields.title.clone());
+        if deed == Deed::Shell && targets.is_empty() {
+            let in_title = self.fields.title.clone().filter(|_| quirks.title_is_command);
+            targets.extend(in_title.or_else(|| quirks.command_in(&self.words())));
         }
         let of_kind = || serde_json::to_value(kind).ok().and_then(|kind| kind.as_str().map(String::from));
         let tool = text::clip(&self.fields.name.clone().or_else(of_kind).unwrap_or_default(), MAX_NAME);
@@ -193,9 +194,11 @@ fn commands(input: &Value) -> Vec<String> {
         Value::String(line) => Some(line.clone()),
         _ => shlex::try_join(command.as_array()?.iter().map(Value::as_str).collect::<Option<Vec<_>>>()?).ok(),
     };
-    let all = match &input["commands"] {
-        Value::Array(commands) => commands.iter().map(line).collect(),
-        other => [other, &input["command"], &input["cmd"]].into_iter().find_map(line).map(|line| vec![line]),
+    // Beside a whole command, a list has only the parts that the agent found in it.
+    let all = match ([&input["command"], &input["cmd"]].into_iter().find_map(line), &input["commands"]) {
+        (Some(whole), _) => Some(vec![whole]),
+        (None, Value::Array(commands)) => commands.iter().map(line).collect(),
+        (None, other) => line(other).map(|line| vec![line]),
     };
     all.unwrap_or_default()
 }

@@ -20,6 +20,12 @@ pub struct Session {
     pub model: Option<String>,
 }
 
+/// What the agent's answer to `initialize` says of it.
+pub struct Abilities {
+    declared: AgentCapabilities,
+    pub counts_tokens: bool,
+}
+
 pub enum Failure {
     Login(String),
     Refused(String),
@@ -46,7 +52,7 @@ impl Failure {
 }
 
 impl Opener<'_> {
-    pub async fn initialize(&mut self) -> Result<AgentCapabilities, Failure> {
+    pub async fn initialize(&mut self) -> Result<Abilities, Failure> {
         let capabilities = ClientCapabilities::new()
             .elicitation(ElicitationCapabilities::new().form(ElicitationFormCapabilities::new()))
             // Otherwise an agent may put its warnings into the reply.
@@ -54,17 +60,20 @@ impl Opener<'_> {
         let request = InitializeRequest::new(ProtocolVersion::V1)
             .client_capabilities(capabilities)
             .client_info(Implementation::new("agenthost", env!("CARGO_PKG_VERSION")));
-        let InitializeResponse { protocol_version, agent_capabilities, .. } = self.call("initialize", request).await?;
+        let greeting: InitializeResponse = self.call("initialize", request).await?;
+        let protocol_version = greeting.protocol_version;
         if protocol_version != ProtocolVersion::V1 {
             return Err(Failure::Refused(format!(
                 "The agent speaks ACP version {protocol_version}, and agenthost version 1."
             )));
         }
-        Ok(agent_capabilities)
+        let counts_tokens = self.plan.quirks.counts_tokens(&json!(greeting));
+        Ok(Abilities { declared: greeting.agent_capabilities, counts_tokens })
     }
 
     /// Begins a conversation, or goes on with `earlier`.
-    pub async fn open(&mut self, can: &AgentCapabilities, earlier: Option<&str>) -> Result<Session, Failure> {
+    pub async fn open(&mut self, abilities: &Abilities, earlier: Option<&str>) -> Result<Session, Failure> {
+        let can = &abilities.declared;
         let cwd = env::current_dir().map_err(|error| Failure::Refused(format!("The folder is gone: {error}.")))?;
         let has_resume = can.session_capabilities.resume.is_some() && !self.plan.quirks.loads_any_id;
         let opened: Value = match earlier.map(str::to_owned) {
@@ -120,6 +129,9 @@ impl Opener<'_> {
                     return match outcome {
                         Ok(result) => serde_json::from_str(result.get()).map_err(|error| refused(error.to_string())),
                         Err(error) if error.code == ErrorCode::AuthRequired => Err(Failure::Login(describe(&error))),
+                        Err(error) if self.plan.quirks.is_login_error(&describe(&error)) => {
+                            Err(Failure::Login(describe(&error)))
+                        }
                         Err(error) => Err(refused(describe(&error))),
                     };
                 }

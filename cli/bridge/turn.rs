@@ -26,14 +26,16 @@ pub struct Turn {
     follow_ups: u32,
     is_command: bool,
     has_called: bool,
-    /// What is left of the prompt that it will send back.
+    /// The prompt, until it has sent that back.
     echo: String,
     message: Message,
 }
 
-/// The text since the last tool call. That of the turn's end is the reply.
+/// The text since the last tool call or the last change of `id`. That of the turn's end is the reply.
 #[derive(Default)]
 struct Message {
+    /// The agent's own, if it gives one.
+    id: Option<String>,
     number: u64,
     pieces: u64,
     text: String,
@@ -77,10 +79,19 @@ impl Turn {
     }
 
     /// Returns what is new to show, which it also adds to `notes`.
-    pub fn hear<'a>(&mut self, piece: &'a str, notes: &mut Vec<Note>) -> &'a str {
-        let echo = mem::take(&mut self.echo);
-        let piece = piece.strip_prefix(&echo).unwrap_or(piece);
-        let Message { number, pieces, text, size, is_cut } = &mut self.message;
+    pub fn hear<'a>(&mut self, piece: &'a str, id: Option<&str>, notes: &mut Vec<Note>) -> &'a str {
+        let after_echo = piece.strip_prefix(&self.echo).filter(|_| !self.echo.is_empty());
+        let is_another = id.zip(self.message.id.as_deref()).is_some_and(|(new, old)| new != old);
+        // What came before the echo was left over from an earlier turn.
+        if after_echo.is_some() || is_another && !piece.trim().is_empty() {
+            self.end_message(notes);
+        }
+        if after_echo.is_some() {
+            self.echo.clear();
+        }
+        self.message.id = self.message.id.take().or(id.map(Into::into));
+        let piece = after_echo.unwrap_or(piece);
+        let Message { number, pieces, text, size, is_cut, .. } = &mut self.message;
         let kept = if *is_cut { "" } else { text::start(piece, MAX_MESSAGE - *size) };
         *is_cut |= kept.len() < piece.len();
         *size += text::size(kept);

@@ -1,6 +1,6 @@
 //! What the agent's updates and responses do.
 
-use agent_client_protocol_schema::v1::{Error, PromptResponse, SessionUpdate, ToolCallUpdate};
+use agent_client_protocol_schema::v1::{Error, PromptResponse, SessionUpdate, ToolCallStatus, ToolCallUpdate};
 use agenthost_server::bridge::{Note, Quirks};
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
@@ -81,9 +81,11 @@ impl Conversation<'_> {
         match SessionUpdate::deserialize(update) {
             Ok(SessionUpdate::AgentMessageChunk(chunk)) if !text_of(&chunk.content).is_empty() => {
                 self.tell_calls();
-                let piece = text_of(&chunk.content);
-                let piece = self.turn.as_mut().map_or(piece, |turn| turn.hear(piece, &mut self.notes));
-                self.display.speech(piece);
+                let is_aside =
+                    quirks.is_subagent_update(update) || quirks.speaks_in_calls && !self.calls.all().is_empty();
+                let (piece, id) = (text_of(&chunk.content), update["messageId"].as_str());
+                let turn = self.turn.as_mut().filter(|_| !is_aside);
+                self.display.speech(turn.map_or(piece, |turn| turn.hear(piece, id, &mut self.notes)));
             }
             Ok(SessionUpdate::UsageUpdate(usage)) => usage.cost.iter().for_each(|cost| self.meter.hear_cost(cost)),
             Ok(SessionUpdate::SessionInfoUpdate(_)) if self.turn.is_some() => {
@@ -96,6 +98,8 @@ impl Conversation<'_> {
 
     fn hear_call(&mut self, update: ToolCallUpdate, is_start: bool, bytes: usize) {
         let id = update.tool_call_id.to_string();
+        // The first word of a call may come as an update.
+        let is_start = is_start || update.fields.status == Some(ToolCallStatus::Pending);
         if let Some(turn) = self.turn.as_mut().filter(|_| is_start && !self.calls.has(&id)) {
             turn.hear_call(&mut self.notes);
         }

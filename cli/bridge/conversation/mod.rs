@@ -5,7 +5,7 @@ mod hearing;
 
 use std::{collections::VecDeque, mem, time::Duration};
 
-use agent_client_protocol_schema::v1::{AgentCapabilities, CancelNotification, ContentBlock, PromptRequest};
+use agent_client_protocol_schema::v1::{CancelNotification, ContentBlock, PromptRequest};
 use agenthost_server::bridge::{Event, Note, Order, Outcome, Plan};
 use agenthost_sys::clock;
 use tokio::{
@@ -20,7 +20,7 @@ use super::{
     link::Link,
     peer::Peer,
     questions::Asking,
-    session::{Failure, Opener, Session},
+    session::{Abilities, Failure, Opener, Session},
     text,
     turn::Turn,
     usage::Meter,
@@ -44,7 +44,7 @@ pub struct Conversation<'a> {
     display: Display,
     keyboard: Keyboard,
     peer: Peer,
-    capabilities: AgentCapabilities,
+    abilities: Abilities,
     session: Session,
     meter: Meter,
     turn: Option<Turn>,
@@ -71,7 +71,7 @@ impl<'a> Conversation<'a> {
             &format!("{} over ACP. Enter sends, Esc interrupts, {CLEAR} starts anew, Ctrl-D quits.", plan.name),
         );
         display.draw(None);
-        let (peer, capabilities, session) = match start(plan, &mut display, earlier.as_deref(), false).await {
+        let (peer, abilities, session) = match start(plan, &mut display, earlier.as_deref(), false).await {
             Ok(started) => started,
             Err((code, why)) => {
                 display.last_words(&why);
@@ -86,7 +86,7 @@ impl<'a> Conversation<'a> {
             display,
             keyboard,
             peer,
-            capabilities,
+            abilities,
             session,
             meter,
             turn,
@@ -220,7 +220,7 @@ impl<'a> Conversation<'a> {
 
     async fn clear(&mut self) -> Result<(), Ending> {
         let mut opener = Opener { peer: &mut self.peer, plan: self.plan, display: &mut self.display, replayed: 0 };
-        match timeout(REOPEN_PATIENCE, opener.open(&self.capabilities, None)).await {
+        match timeout(REOPEN_PATIENCE, opener.open(&self.abilities, None)).await {
             Ok(Ok(session)) => {
                 self.end_turn(Outcome::Completed { reply: String::new(), is_cut: false });
                 self.session = session;
@@ -247,7 +247,8 @@ impl<'a> Conversation<'a> {
         self.withdraw_questions();
         if let Some(turn) = self.turn.take() {
             self.notes.extend(self.session.model.clone().map(Note::Model));
-            self.notes.extend(self.meter.of_turn().map(|(tokens, cost)| Note::Usage { id: turn.began, tokens, cost }));
+            let usage = self.meter.of_turn().filter(|_| self.abilities.counts_tokens);
+            self.notes.extend(usage.map(|(tokens, cost)| Note::Usage { id: turn.began, tokens, cost }));
         }
         self.calls = Calls::default();
         match &outcome {
@@ -282,7 +283,7 @@ impl<'a> Conversation<'a> {
         self.display.draw(None);
         let earlier = Some(self.session.id.clone()).filter(|_| self.session.can_resume);
         let started = timeout(REOPEN_PATIENCE, start(self.plan, &mut self.display, earlier.as_deref(), true)).await;
-        (self.peer, self.capabilities, self.session) =
+        (self.peer, self.abilities, self.session) =
             started.map_err(|_| (1, "the agent did not start again".into()))??;
         if !self.session.was_resumed {
             self.display.remark('!', "It could not resume the conversation, so this is a new one.");
@@ -298,19 +299,19 @@ async fn start(
     display: &mut Display,
     earlier: Option<&str>,
     may_begin_anew: bool,
-) -> Result<(Peer, AgentCapabilities, Session), Ending> {
+) -> Result<(Peer, Abilities, Session), Ending> {
     let mut peer = Peer::spawn(&plan.command).map_err(|error| (1, format!("The agent did not start: {error}.")))?;
     let mut opener = Opener { peer: &mut peer, plan, display, replayed: 0 };
     let opened = async {
-        let capabilities = opener.initialize().await?;
-        let session = match opener.open(&capabilities, earlier).await {
-            Err(Failure::Refused(_)) if may_begin_anew && earlier.is_some() => opener.open(&capabilities, None).await,
+        let abilities = opener.initialize().await?;
+        let session = match opener.open(&abilities, earlier).await {
+            Err(Failure::Refused(_)) if may_begin_anew && earlier.is_some() => opener.open(&abilities, None).await,
             outcome => outcome,
         };
-        Ok::<_, Failure>((capabilities, session?))
+        Ok::<_, Failure>((abilities, session?))
     };
     match opened.await {
-        Ok((capabilities, session)) => Ok((peer, capabilities, session)),
+        Ok((abilities, session)) => Ok((peer, abilities, session)),
         Err(failure) => Err(failure.explain(&mut peer).await),
     }
 }

@@ -16,17 +16,27 @@ pub struct Quirks {
     pub failure_update: Option<Fields>,
     /// It gives no sign of an error, so a turn that ends after a tool call with no text has failed too.
     pub fails_silently: bool,
+    /// An error at its start that matches asks for a login, though its code does not say so.
+    pub login_error: Option<Pattern>,
+    /// An update like this is a subagent's, though it names the agent's own conversation.
+    pub subagent_update: Option<Fields>,
+    /// Text that comes while a call runs is the call's or a subagent's, and no part of the reply.
+    pub speaks_in_calls: bool,
     /// It sends the prompt back as the start of its reply.
     pub echoes_prompt: bool,
     /// Of several options to allow a call once, the first does just that. Otherwise none counts as an approval.
     pub first_allow_is_once: bool,
     /// A shell call's title is its whole command, where it has no input.
     pub title_is_command: bool,
+    /// Its group `command` finds that in a shell call's text, where the call has no input.
+    pub command_in_text: Option<Pattern>,
     /// A request for permission names no call, and its answer holds for all that are open.
     pub asks_for_all_calls: bool,
     /// It "loads" a conversation that it does not know, and then replays nothing.
     pub loads_any_id: bool,
     pub usage: UsageMeaning,
+    /// Tokens are recorded only if its answer to `initialize` is like this, since releases differ.
+    pub usage_if: Option<Fields>,
     /// Where a prompt's result has them, as a JSON pointer.
     pub usage_in_result: String,
     /// Where an update has the tokens of one request to the model, as a JSON pointer.
@@ -59,12 +69,17 @@ impl Default for Quirks {
             failure_reply: None,
             failure_update: None,
             fails_silently: false,
+            login_error: None,
+            subagent_update: None,
+            speaks_in_calls: false,
             echoes_prompt: false,
             first_allow_is_once: false,
             title_is_command: false,
+            command_in_text: None,
             asks_for_all_calls: false,
             loads_any_id: false,
             usage: UsageMeaning::Unknown,
+            usage_if: None,
             usage_in_result: "/usage".into(),
             usage_in_update: None,
             cancel_patience: Duration::from_secs(10),
@@ -76,6 +91,22 @@ impl Default for Quirks {
 impl Quirks {
     pub fn is_failure_reply(&self, reply: &str) -> bool {
         self.failure_reply.as_ref().is_some_and(|pattern| pattern.is_match(reply))
+    }
+
+    pub fn is_login_error(&self, error: &str) -> bool {
+        self.login_error.as_ref().is_some_and(|pattern| pattern.is_match(error))
+    }
+
+    pub fn is_subagent_update(&self, update: &Value) -> bool {
+        self.subagent_update.as_ref().is_some_and(|fields| fields.all_match(update))
+    }
+
+    pub fn command_in(&self, text: &str) -> Option<String> {
+        self.command_in_text.as_ref()?.first("command", text)
+    }
+
+    pub fn counts_tokens(&self, greeting: &Value) -> bool {
+        self.usage_if.as_ref().is_none_or(|fields| fields.all_match(greeting))
     }
 
     pub fn is_failure_update(&self, update: &Value) -> bool {
