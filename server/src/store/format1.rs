@@ -271,14 +271,14 @@ fn thaw<K, V: Stored>(_key: &K, frozen: V::Frozen) -> Result<V> {
 #[derive(Serialize, Deserialize)]
 enum Label {
     #[serde(rename = "terminal/1")]
-    Terminal(TerminalSpec),
+    Terminal(Box<TerminalSpec>),
     #[serde(rename = "process/1")]
     Process(ProcessSpec),
 }
 
 pub fn write_label(label: &core::Label) -> Vec<u8> {
     let frozen = match label {
-        core::Label::Terminal(spec) => Label::Terminal(spec.freeze()),
+        core::Label::Terminal(spec) => Label::Terminal(Box::new(spec.freeze())),
         core::Label::Process(spec) => Label::Process(spec.freeze()),
     };
     serde_json::to_vec(&frozen).unwrap_or_default()
@@ -286,7 +286,7 @@ pub fn write_label(label: &core::Label) -> Vec<u8> {
 
 pub fn read_label(bytes: &[u8]) -> Result<core::Label, Unreadable> {
     Ok(match serde_json::from_slice(bytes)? {
-        Label::Terminal(spec) => core::Label::Terminal(Stored::thaw(spec)?),
+        Label::Terminal(spec) => core::Label::Terminal(Stored::thaw(*spec)?),
         Label::Process(spec) => core::Label::Process(Stored::thaw(spec)?),
     })
 }

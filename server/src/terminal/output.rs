@@ -92,8 +92,13 @@ pub struct Viewer {
 
 impl Viewer {
     pub fn new(terminal: Arc<Terminal>, offset: u64, scrollback_once: bool) -> Self {
-        let (activity, _seat) = (terminal.activity.subscribe(), Some(Seat::take(&terminal)));
-        Self { source: Some((terminal, activity)), _seat, offset, scrollback_once, ready: VecDeque::new() }
+        Self { _seat: Some(Seat::take(&terminal)), ..Self::passive(terminal, offset, scrollback_once) }
+    }
+
+    /// One that does not count in the terminal's activity, so its looking changes nothing.
+    pub fn passive(terminal: Arc<Terminal>, offset: u64, scrollback_once: bool) -> Self {
+        let activity = terminal.activity.subscribe();
+        Self { source: Some((terminal, activity)), _seat: None, offset, scrollback_once, ready: VecDeque::new() }
     }
 
     /// Plays what [`Terminal::final_output`] kept.

@@ -44,7 +44,7 @@ async fn a_turn_that_only_the_history_has_as_open_is_ended() {
     host.crash().await;
     signal(fake.pid, Signal::KILL);
     for name in ["checkpoint.db", "checkpoint.db-wal"] {
-        fs::remove_file(host.path(&format!("state/{name}"))).unwrap();
+        fs::remove_file(host.path(format!("state/{name}"))).unwrap();
     }
     host.start_again().await;
     assert_eq!(watch(&host, &turn, "").await.rest().await, ["Hello", "ended Unknown"]);

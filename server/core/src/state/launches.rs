@@ -85,7 +85,10 @@ impl State {
         }
         self.check_name(spec)?;
         self.check_parent(spec)?;
-        spec.brief().worktree.iter().try_for_each(|worktree| self.check_worktree_is_free(&worktree.path))?;
+        spec.brief()
+            .worktree
+            .iter()
+            .try_for_each(|worktree| self.check_worktree_is_free(&worktree.path, &spec.workspace))?;
         // The owner was open when the call came.
         let aborted =
             |error: Error| if error.reason == Reason::UiSessionNotFound { Error::launch_aborted() } else { error };
@@ -106,13 +109,13 @@ impl State {
     }
 
     /// A closing terminal still has its worktree, since it may yet remove it.
-    pub fn check_worktree_is_free(&self, path: &str) -> Result<()> {
+    pub fn check_worktree_is_free(&self, path: &str, workspace: &WorkspaceId) -> Result<()> {
         let is_there = |spec: &&Arc<TerminalSpec>| spec.brief().worktree.as_ref().is_some_and(|it| it.path == path);
         let Some(other) = self.terminals.values().map(|terminal| &terminal.spec).find(is_there) else { return Ok(()) };
         Err(Reason::BadWorktree.because(format!(
-            "The worktree {} is in use by terminal {}. Choose another branch, or close that terminal.",
+            "The worktree {} is in use by {}. Choose another branch, or close that terminal.",
             quoted(path),
-            other.id
+            other.as_named_to(workspace)
         )))
     }
 
@@ -151,6 +154,17 @@ impl State {
             terminal.life = Life::Running(root);
         }
         self.effects.push(Effect::LaunchEnded(spec.id.clone(), outcome));
+    }
+}
+
+impl TerminalSpec {
+    /// For an error's text. A caller in one workspace is not told the ids of another.
+    pub(super) fn as_named_to(&self, workspace: &WorkspaceId) -> String {
+        if self.workspace == *workspace {
+            format!("terminal {}", self.id)
+        } else {
+            "a terminal of another workspace".into()
+        }
     }
 }
 

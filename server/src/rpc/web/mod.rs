@@ -64,8 +64,10 @@ pub async fn serve_browser(State(site): State<Arc<Site>>, request: Request, next
 pub async fn scrape(State((host, tokens)): State<(Arc<Host>, Arc<Tokens>)>, request: Request, next: Next) -> Response {
     if request.method() != Method::GET || request.uri().path() != "/metrics" {
         next.run(request).await
-    } else if tokens.admit(&request) {
+    } else if tokens.admit(&request) || tokens.grant(&request).is_some_and(|grant| grant.workspace.is_none()) {
         ([(header::CONTENT_TYPE, OPEN_METRICS)], text(StatusCode::OK, host.metrics())).into_response()
+    } else if tokens.grant(&request).is_some() {
+        text(StatusCode::FORBIDDEN, "The metrics concern the whole host, so they take a token with no workspace.")
     } else {
         let fix = "Send `authorization: Bearer <the text of the host's token file>`.";
         ([(header::WWW_AUTHENTICATE, "Bearer")], text(StatusCode::UNAUTHORIZED, fix)).into_response()
