@@ -2,7 +2,7 @@
 
 use std::{
     collections::VecDeque,
-    io,
+    env, io,
     process::{Child, Command, ExitStatus, Stdio},
     sync::{Arc, Mutex},
     time::Duration,
@@ -96,7 +96,12 @@ impl Peer {
     pub fn spawn(line: &str) -> io::Result<Self> {
         let ((stdin, to_agent), (from_agent, stdout), (its_errors, stderr)) = (io::pipe()?, io::pipe()?, io::pipe()?);
         let mut command = Command::new("/bin/sh");
-        command.args(["-c", line]).env_remove(PLAN_VAR).stdin(Stdio::from(stdin)).stdout(stdout).stderr(stderr);
+        command
+            .args(["-c", &in_place_of_shell(line)])
+            .env_remove(PLAN_VAR)
+            .stdin(Stdio::from(stdin))
+            .stdout(stdout)
+            .stderr(stderr);
         // With no terminal it can neither draw over the conversation nor take a person's keys.
         let child = in_own_session(&mut command, false).spawn()?;
         let id = process::inspect(child.id().cast_signed())?.ok_or(io::ErrorKind::NotFound)?.id;
@@ -242,6 +247,16 @@ impl Peer {
         let what = status.map_or("the agent closed its output".into(), |status| format!("the agent ended ({status})"));
         (status.and_then(|status| status.code()).unwrap_or(1), self.with_errors(&what))
     }
+}
+
+/// A shell that waited for the agent would pass for work in progress, and keep it from hibernating.
+fn in_place_of_shell(line: &str) -> String {
+    let is_program = |word: String| {
+        let path = env::var_os("PATH").unwrap_or_default();
+        env::split_paths(&path).any(|folder| folder.join(&word).is_file())
+    };
+    let is_simple = !line.contains([';', '&', '|', '\n']) && shlex::Shlex::new(line).next().is_some_and(is_program);
+    if is_simple { format!("exec {line}") } else { line.into() }
 }
 
 /// Many agents say only "Internal error", and the rest in its data.

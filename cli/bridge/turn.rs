@@ -21,6 +21,8 @@ pub struct Turn {
     /// When it was told to stop.
     pub cancelled_at: Option<Instant>,
     pub is_marked_as_failed: bool,
+    /// Its latest result had no tokens.
+    pub lacks_usage: bool,
     /// What it was denied and why, until it is told.
     denials: Vec<String>,
     follow_ups: u32,
@@ -60,6 +62,7 @@ impl Turn {
             heard_at,
             cancelled_at,
             is_marked_as_failed,
+            lacks_usage: false,
             denials,
             follow_ups,
             is_command,
@@ -92,6 +95,8 @@ impl Turn {
         self.message.id = self.message.id.take().or(id.map(Into::into));
         let piece = after_echo.unwrap_or(piece);
         let Message { number, pieces, text, size, is_cut, .. } = &mut self.message;
+        // Some agents put blank lines between their messages.
+        let piece = if text.is_empty() { piece.trim_start_matches('\n') } else { piece };
         let kept = if *is_cut { "" } else { text::start(piece, MAX_MESSAGE - *size) };
         *is_cut |= kept.len() < piece.len();
         *size += text::size(kept);
@@ -133,13 +138,15 @@ impl Turn {
         let Message { text, is_cut, .. } = self.end_message(notes);
         let (reply, failed) = (text.trim(), |why: &str| Outcome::Failed(why.into()));
         let must_speak = !self.is_command && (!self.has_called || quirks.fails_silently);
+        let is_uncounted = quirks.fails_without_usage && self.lacks_usage && !self.is_command;
+        let is_error = self.is_marked_as_failed || quirks.is_failure_reply(reply) || is_uncounted && !reply.is_empty();
         End::Over(match stop {
             _ if self.cancelled_at.is_some() => Outcome::Interrupted,
             Err(why) => Outcome::Failed(why),
             Ok(_) if self.is_marked_as_failed && reply.is_empty() => {
                 failed(&explain("The agent said that the turn failed."))
             }
-            Ok(_) if self.is_marked_as_failed || quirks.is_failure_reply(reply) => failed(&text::clip(reply, 2000)),
+            Ok(_) if is_error => failed(&text::clip(reply, 2000)),
             // Some agents end the turn at a refusal, and some of those say that it was cancelled.
             Ok(StopReason::EndTurn | StopReason::Cancelled) if !self.denials.is_empty() => return self.follow_up(),
             Ok(StopReason::EndTurn) if reply.is_empty() && must_speak => {

@@ -35,13 +35,14 @@ impl Meter {
     }
 
     pub fn hear_update(&mut self, quirks: &Quirks, update: &Value) {
-        if let Some(tokens) = quirks.usage_in_update.as_ref().and_then(|pointer| read(update.pointer(pointer)?)) {
+        if let Some(tokens) = quirks.usage_in_update.as_ref().and_then(|pointer| read(update.pointer(pointer)?, quirks))
+        {
             self.add(tokens);
         }
     }
 
     pub fn hear_result(&mut self, quirks: &Quirks, result: &Value) {
-        let told = result.pointer(&quirks.usage_in_result).and_then(read);
+        let told = result.pointer(&quirks.usage_in_result).and_then(|json| read(json, quirks));
         let tokens = match (quirks.usage, told) {
             (UsageMeaning::Unknown, _) => return,
             (UsageMeaning::Turn, _) | (_, None) => told,
@@ -77,7 +78,7 @@ fn combine(a: Tokens, b: Tokens, with: fn(u64, u64) -> Option<u64>) -> Option<To
 }
 
 /// The total shows whether the input includes the cache, and the output the reasoning.
-fn read(json: &Value) -> Option<Tokens> {
+fn read(json: &Value, quirks: &Quirks) -> Option<Tokens> {
     let usage = Usage::deserialize(json).ok()?;
     let [thought, cache_read, cache_write] =
         [usage.thought_tokens, usage.cached_read_tokens, usage.cached_write_tokens].map(Option::unwrap_or_default);
@@ -87,7 +88,7 @@ fn read(json: &Value) -> Option<Tokens> {
     }
     let (cache, rest) = (cache_read + cache_write, usage.total_tokens.saturating_sub(input + output));
     let has_cache = rest != cache && rest != cache + thought && (rest == 0 || rest == thought);
-    let lacks_thought = rest == cache + thought || has_cache && rest == thought;
+    let lacks_thought = quirks.counts_reasoning_apart || rest == cache + thought || has_cache && rest == thought;
     let input = if has_cache { input.saturating_sub(cache) } else { input };
     Some(Tokens { input, output: if lacks_thought { output + thought } else { output }, cache_read, cache_write })
 }
@@ -104,7 +105,7 @@ mod tests {
             let usage = json!({"totalTokens": 160, "inputTokens": input, "outputTokens": output, "thoughtTokens": 5,
                 "cachedReadTokens": 30, "cachedWriteTokens": 10});
             assert_eq!(
-                read(&usage),
+                read(&usage, &Quirks::default()),
                 Some(Tokens { input: 100, output: 20, cache_read: 30, cache_write: 10 }),
                 "{usage}"
             );

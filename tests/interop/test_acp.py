@@ -1,6 +1,7 @@
 """The conformance suite's part that only agents over ACP have. AGENTHOST_TEST_AGENTS picks them."""
 
 import os
+import re
 import signal
 
 import grpc
@@ -30,7 +31,8 @@ if CHOSEN:
             agent.launch(model=model)
             assert_answered(agent, agent.ask(tag), tag)
             [request] = agent.requests_with(tag)
-            assert (agents.OTHER_MODEL in request["model"]) == bool(model)
+            # Its name may have the provider's before it.
+            assert (re.split("[/:]", model)[-1] or "mock") in request["model"]
 
             os.kill(agent.binding().pid, signal.SIGKILL)
             wait_for(lambda: not terminal_processes(agent), "the agent to go with its bridge")

@@ -91,9 +91,10 @@ def start_tool(agent: Conversation, keyword: str) -> Turn:
     return turn
 
 
-def assert_tells_the_error(agent: Conversation, turn: Turn) -> None:
+def assert_tells_the_error(agent: Conversation, turn: Turn, has_spoken: bool = False) -> None:
     assert status(turn) == "FAILED", turn
-    assert ("mock failure" if not agent.acp or agent.acp.tells_errors else NO_WORD) in turn.detail
+    is_told = not agent.acp or (agent.acp.tells_errors and (agent.acp.tells_errors_after_text or not has_spoken))
+    assert ("mock failure" if is_told else NO_WORD) in turn.detail
 
 
 def kill(agent: Conversation) -> None:
@@ -286,7 +287,7 @@ class TestOneLaunch:
         turn = start_tool(agent, "MOCK_TOOL_THEN_ERROR")
         if agent.agent_id in ASK_BEFORE_TOOLS:
             agent.respond(approve=agent_pb.Approve())
-        assert_tells_the_error(agent, agent.wait(turn))
+        assert_tells_the_error(agent, agent.wait(turn), has_spoken=True)
         wait_for(lambda: agent.binding().state == AGENT_STATE_FAILED, "the binding to show the failure")
         assert_takes_a_clean_prompt(agent)
 

@@ -132,7 +132,8 @@ def test_a_written_file_is_listed_and_a_denied_one_is_not(agent: Conversation) -
     written, denied = project / new_tag(), project / new_tag()
     turn = approve_all(agent, agent.send(f"MOCK_WRITE({written},hello)"))
     assert written.exists() == (agent.acp.writes_files if agent.acp else agent.agent_id not in HAVE_NO_WRITE_TOOL)
-    assert list(turn.files_changed) == ([str(written)] if written.exists() else [])
+    is_listed = written.exists() and (not agent.acp or agent.acp.ends_its_edits)
+    assert list(turn.files_changed) == ([str(written)] if is_listed else [])
     if agent.agent_id in NEVER_ASK:
         return
     asks_to_write = written.exists() and (not agent.acp or agent.acp.asks_before_edits)

@@ -134,6 +134,7 @@ impl Conversation<'_> {
         let stop = outcome.map_err(|error| describe(&error)).and_then(|result| {
             let result: Value = serde_json::from_str(result.get()).unwrap_or_default();
             self.meter.hear_result(quirks, &result);
+            turn.lacks_usage = result.pointer(&quirks.usage_in_result).is_none_or(Value::is_null);
             let unknown = |_| format!("The agent ended the turn with {}.", text::clip(&result.to_string(), MAX_NAME));
             PromptResponse::deserialize(&result).map(|response| response.stop_reason).map_err(unknown)
         });

@@ -16,6 +16,8 @@ pub struct Quirks {
     pub failure_update: Option<Fields>,
     /// It gives no sign of an error, so a turn that ends after a tool call with no text has failed too.
     pub fails_silently: bool,
+    /// A result with no tokens says that the turn has failed, and the reply says why.
+    pub fails_without_usage: bool,
     /// An error at its start that matches asks for a login, though its code does not say so.
     pub login_error: Option<Pattern>,
     /// An update like this is a subagent's, though it names the agent's own conversation.
@@ -37,6 +39,8 @@ pub struct Quirks {
     pub usage: UsageMeaning,
     /// Tokens are recorded only if its answer to `initialize` is like this, since releases differ.
     pub usage_if: Option<Fields>,
+    /// The model's reasoning is in neither its output nor its total.
+    pub counts_reasoning_apart: bool,
     /// Where a prompt's result has them, as a JSON pointer.
     pub usage_in_result: String,
     /// Where an update has the tokens of one request to the model, as a JSON pointer.
@@ -69,6 +73,7 @@ impl Default for Quirks {
             failure_reply: None,
             failure_update: None,
             fails_silently: false,
+            fails_without_usage: false,
             login_error: None,
             subagent_update: None,
             speaks_in_calls: false,
@@ -80,6 +85,7 @@ impl Default for Quirks {
             loads_any_id: false,
             usage: UsageMeaning::Unknown,
             usage_if: None,
+            counts_reasoning_apart: false,
             usage_in_result: "/usage".into(),
             usage_in_update: None,
             cancel_patience: Duration::from_secs(10),

@@ -41,6 +41,9 @@ class Speaker:
     counts_tokens: bool = True
     counts_subagents: bool = False
     tells_errors: bool = True
+    tells_errors_after_text: bool = True
+    # An edit is listed only once the agent says that it is done.
+    ends_its_edits: bool = True
     # It has a tool that writes a whole file.
     writes_files: bool = True
     streams: bool = True
@@ -51,7 +54,7 @@ class Speaker:
     asks_ahead: bool = False
     asks_before_edits: bool = True
     login: Login = Login.LAUNCH
-    # What a launch asks for to get `OTHER_MODEL`. Empty where the agent offers no choice.
+    # What a launch asks for to get another model than the usual one. Empty where the agent offers no choice.
     other_model: str = OTHER_MODEL
     # Each with its reason.
     lacks: Mapping[Need, str] = field(default_factory=dict)
@@ -67,10 +70,11 @@ class Speaker:
 
 
 SPEAKERS = {
-    "claude-acp": Speaker(asks_questions=True, login=Login.PROMPT),
+    "claude-acp": Speaker(asks_questions=True, login=Login.PROMPT, other_model="haiku"),
     "codex-acp": Speaker(
         subagents=Subagents.DETACHED,
         writes_files=False,
+        other_model="gpt-5.5",
         lacks={Need.QUESTIONS: "the agent asks only in its plan mode"},
     ),
     "gemini-acp": Speaker(subagents=Subagents.NONE),
@@ -97,7 +101,12 @@ SPEAKERS = {
         },
     ),
     "vibe": Speaker(asks_questions=True, subagents=Subagents.NONE, asks_before_edits=False),
-    "hermes": Speaker(subagents=Subagents.NONE, other_model=f"custom:{OTHER_MODEL}"),
+    "hermes": Speaker(
+        subagents=Subagents.NONE,
+        tells_errors_after_text=False,
+        ends_its_edits=False,
+        other_model=f"custom:{OTHER_MODEL}",
+    ),
     "openhands": Speaker(
         subagents=Subagents.NONE,
         counts_tokens=False,
