@@ -35,6 +35,7 @@ impl Meter {
     }
 
     pub fn hear_update(&mut self, quirks: &Quirks, update: &Value) {
+        self.has_gap |= quirks.is_uncounted_update(update);
         if let Some(tokens) = quirks.usage_in_update.as_ref().and_then(|pointer| read(update.pointer(pointer)?, quirks))
         {
             self.add(tokens);

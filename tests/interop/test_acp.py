@@ -10,14 +10,32 @@ from agenthost.v1 import agent_service_pb2 as agent_pb
 
 from support import agents
 from support.conversation import Conversation, assert_answered, chosen_agents, new_tag, open_conversation, status
+from support.history import approve_all
 from support.host import start_host
 from support.model import Model
 from support.sandbox import Sandbox
 from support.sleep import terminal_processes
-from support.speakers import SPEAKERS
+from support.speakers import SPEAKERS, Subagents
 from support.waiting import wait_for
 
 CHOSEN = [name for name in chosen_agents() if name in SPEAKERS]
+DETACHING = [name for name in CHOSEN if SPEAKERS[name].subagents == Subagents.DETACHED]
+
+if DETACHING:
+
+    @pytest.mark.parametrize("release", DETACHING)
+    def test_a_subagent_that_outlasts_its_turn_gets_into_no_reply_and_leaves_no_part_count(release: str) -> None:
+        with open_conversation(release) as agent:
+            agent.launch()
+            turn = approve_all(agent, agent.send("MOCK_SUBAGENT"))
+            assert (status(turn), turn.reply, turn.HasField("usage")) == ("COMPLETED", "MOCK-AFTER-TOOL", False)
+            agent.wait_for_model("subtask")
+            # The subagent streams for three seconds, so this turn is open as it speaks and ends.
+            tag = new_tag()
+            turn = agent.ask(f"{tag} MOCK_HANG=5")
+            assert_answered(agent, turn, tag)
+            assert "tick" not in turn.reply
+
 
 if CHOSEN:
 

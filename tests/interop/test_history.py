@@ -122,8 +122,8 @@ def test_the_same_holds_across_two_crashes_of_the_host(
 def test_a_subagents_tokens_count_and_its_words_do_not(agent: Conversation) -> None:
     turn = approve_all(agent, agent.send(f"{new_tag()} MOCK_SUBAGENT"))
     has_none = agent.acp.subagents == Subagents.NONE if agent.acp else agent.agent_id in HAVE_NO_SUBAGENTS
-    leaves_out = "subtask" if agent.acp and not agent.acp.counts_subagents else ""
-    assert_usage_is_the_models(agent, turn, 1 if has_none else 3, leaves_out=leaves_out)
+    is_counted = has_none or not agent.acp or agent.acp.counts_subagents
+    assert_usage_is_the_models(agent, turn, 1 if has_none else 3, is_counted=is_counted)
     assert not any("tick" in event.text for event in Follower(agent, turn).finish())
 
 

@@ -41,6 +41,8 @@ pub struct Quirks {
     pub usage_if: Option<Fields>,
     /// The model's reasoning is in neither its output nor its total.
     pub counts_reasoning_apart: bool,
+    /// An update like this starts work whose tokens it leaves out, so that turn gets none.
+    pub uncounted_update: Option<Fields>,
     /// Where a prompt's result has them, as a JSON pointer.
     pub usage_in_result: String,
     /// Where an update has the tokens of one request to the model, as a JSON pointer.
@@ -86,6 +88,7 @@ impl Default for Quirks {
             usage: UsageMeaning::Unknown,
             usage_if: None,
             counts_reasoning_apart: false,
+            uncounted_update: None,
             usage_in_result: "/usage".into(),
             usage_in_update: None,
             cancel_patience: Duration::from_secs(10),
@@ -105,6 +108,10 @@ impl Quirks {
 
     pub fn is_subagent_update(&self, update: &Value) -> bool {
         self.subagent_update.as_ref().is_some_and(|fields| fields.all_match(update))
+    }
+
+    pub fn is_uncounted_update(&self, update: &Value) -> bool {
+        self.uncounted_update.as_ref().is_some_and(|fields| fields.all_match(update))
     }
 
     pub fn command_in(&self, text: &str) -> Option<String> {

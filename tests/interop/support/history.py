@@ -70,11 +70,11 @@ def approve_all(agent: Conversation, turn: agent_pb.Turn) -> agent_pb.Turn:
 
 
 def assert_usage_is_the_models(
-    agent: Conversation, turn: agent_pb.Turn, least_requests: int, since: float = 0, leaves_out: str = ""
+    agent: Conversation, turn: agent_pb.Turn, least_requests: int, since: float = 0, is_counted: bool = True
 ) -> None:
     """Requests with no tools, as for a title, are in no agent's account of a turn.
 
-    An agent that gives no account must have no tokens on record. Prompts with the word `leaves_out` do not count.
+    Where the agent gives no account, or one that lacks a part, no tokens may be on record.
     """
     began, ended = (stamp.ToNanoseconds() / 1e9 for stamp in (turn.created_at, turn.ended_at))
     began = since or began
@@ -85,6 +85,6 @@ def assert_usage_is_the_models(
     ]
     answered = [request for request in requests if request["reply"]["status"] == 200]
     assert len(answered) >= least_requests
-    counts = [Counter(it["reply"]["tokens"]) for it in answered if not leaves_out or leaves_out not in it["text"]]
-    total = sum(counts if not agent.acp or agent.acp.counts_tokens else [], Counter[str]())
+    counts = [Counter(it["reply"]["tokens"]) for it in answered]
+    total = sum(counts if is_counted and (not agent.acp or agent.acp.counts_tokens) else [], Counter[str]())
     assert [getattr(turn.usage, f"{kind}_tokens") for kind in TOKEN_KINDS] == [total[kind] for kind in TOKEN_KINDS]
