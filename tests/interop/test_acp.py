@@ -52,6 +52,8 @@ if CHOSEN:
             # Its name may have the provider's before it.
             assert (re.split("[/:]", model)[-1] or "mock") in request["model"]
 
+            if SPEAKERS[release].leaves_tmux:
+                agent.host.sandbox.end_tmux()
             os.kill(agent.binding().pid, signal.SIGKILL)
             wait_for(lambda: not terminal_processes(agent), "the agent to go with its bridge")
 

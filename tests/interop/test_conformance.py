@@ -432,7 +432,7 @@ def test_a_login_screen_fails_the_launch_where_the_agent_has_one(release: str, h
         if release == "claude":
             agent.env["ANTHROPIC_API_KEY"] = agent.env.pop("ANTHROPIC_AUTH_TOKEN")
         else:
-            kept = "PATH|PROXY|^PI_|UPDATE|KILO_|LITELLM_"
+            kept = "PATH|PROXY|^PI_|UPDATE|KILO_|LITELLM_|TMUX_"
             agent.env = {name: value for name, value in agent.env.items() if re.search(kept, name)}
         login = agent.acp.login if agent.acp else Login.LAUNCH if release in ASK_FOR_LOGIN else Login.NOTHING
         if login != Login.LAUNCH:
