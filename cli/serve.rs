@@ -11,6 +11,7 @@ use crate::common::{Exit, Globals, logging::Logging, output};
 
 /// Run the host in the foreground
 #[derive(clap::Args)]
+#[group(skip)]
 pub struct Args {
     /// The config file [default: ~/.config/agenthost/config.toml]
     #[arg(long, env = "AGENTHOST_CONFIG", value_name = "FILE")]
@@ -33,7 +34,7 @@ pub struct Args {
     /// Let browsers reach the TCP listener by this DNS name, beside localhost and IP addresses. Repeatable
     #[arg(long, value_name = "NAME", requires = "listen")]
     allow_host: Vec<HostName>,
-    /// The built dashboard [default: ../share/agenthost/dashboard from this program, else the checkout's]
+    /// A build of the dashboard to serve in place of the built-in one
     #[arg(long, env = "AGENTHOST_DASHBOARD_DIR", value_name = "DIR")]
     dashboard_dir: Option<OsString>,
     /// On SIGTERM, leave agents and background processes running for the next host
@@ -69,37 +70,46 @@ impl Args {
         words.extend(self.keep_on_sigterm.then(|| "--keep-on-sigterm".into()));
         Ok(words)
     }
+
+    /// Returns whether this run only checks, and so has no log.
+    pub fn start_log(&self, globals: &Globals) -> anyhow::Result<bool> {
+        if self.check {
+            self.logging.check()?;
+        } else {
+            self.logging.start(globals.json)?;
+            globals.claim_state_dir();
+        }
+        Ok(self.check)
+    }
+
+    pub fn options(self, globals: &Globals, Paths { socket, state_dir }: Paths) -> io::Result<ServeOptions> {
+        let arguments = self.to_words(globals)?;
+        let tcp = self.listen.map(|address| TcpOptions {
+            address,
+            token_file: globals.token_file(),
+            tls: self.tls_cert.zip(self.tls_key),
+            allow_plaintext: self.allow_plaintext,
+            allowed_origins: self.allow_origin,
+            allowed_hosts: self.allow_host,
+        });
+        let config = self.config.filter(|path| !path.as_os_str().is_empty());
+        let dashboard_dir = self.dashboard_dir.filter(|path| !path.is_empty()).map(PathBuf::from);
+        Ok(ServeOptions {
+            socket,
+            state_dir,
+            config,
+            tcp,
+            dashboard_dir,
+            keep_on_sigterm: self.keep_on_sigterm,
+            arguments,
+        })
+    }
 }
 
 pub fn run(args: Args, globals: &Globals) -> anyhow::Result<Exit> {
-    if args.check {
-        args.logging.check()?;
-    } else {
-        args.logging.start(globals.json)?;
-        globals.claim_state_dir();
-    }
-    let Paths { socket, state_dir } = globals.paths()?;
-    let arguments = args.to_words(globals)?;
-    let tcp = args.listen.map(|address| TcpOptions {
-        address,
-        token_file: globals.token_file(),
-        tls: args.tls_cert.zip(args.tls_key),
-        allow_plaintext: args.allow_plaintext,
-        allowed_origins: args.allow_origin,
-        allowed_hosts: args.allow_host,
-    });
-    let config = args.config.filter(|path| !path.as_os_str().is_empty());
-    let dashboard_dir = args.dashboard_dir.filter(|path| !path.is_empty()).map(PathBuf::from);
-    let options = ServeOptions {
-        socket,
-        state_dir,
-        config,
-        tcp,
-        dashboard_dir,
-        keep_on_sigterm: args.keep_on_sigterm,
-        arguments,
-    };
-    if args.check {
+    let only_checks = args.start_log(globals)?;
+    let options = args.options(globals, globals.paths()?)?;
+    if only_checks {
         agenthost_server::check(&options)?;
         output::print(agenthost_server::CHECK_PASSED)?;
     } else {

@@ -45,7 +45,7 @@ pub struct ServeOptions {
     /// `None` reads the default file, if there is one.
     pub config: Option<PathBuf>,
     pub tcp: Option<TcpOptions>,
-    /// The built dashboard. `None` looks beside this program, then in the checkout that it was built from.
+    /// A build of the dashboard to serve. `None` serves the one inside this program.
     pub dashboard_dir: Option<PathBuf>,
     /// SIGTERM leaves every process to the next host, instead of ending it.
     pub keep_on_sigterm: bool,
@@ -64,6 +64,7 @@ pub fn serve(options: ServeOptions) -> Result<(), ServeError> {
     claim_folder(socket.parent().unwrap_or(&socket)).or_explain("use the folder of", &socket, OTHER_SOCKET)?;
     let claims = Arc::new([Claim::of_socket(&socket)?, Claim::of_state(&state_dir, &socket)?]);
     succession::check_state_dir(&socket, &state_dir)?;
+    std::fs::remove_file(gateway_mark(&socket)).ok();
 
     let bin = std::env::current_exe().or_explain("find", "this program", "Is /proc mounted?")?;
     let runtime = Builder::new_multi_thread().thread_keep_alive(SPARE_THREAD_LIFE).enable_all().build();
@@ -85,7 +86,7 @@ pub fn serve(options: ServeOptions) -> Result<(), ServeError> {
 }
 
 /// The config, the socket and the state folder.
-fn read_options(options: &ServeOptions) -> Result<(Config, PathBuf, PathBuf), ServeError> {
+pub fn read_options(options: &ServeOptions) -> Result<(Config, PathBuf, PathBuf), ServeError> {
     let config = Config::load(options.config.as_deref()).map_err(|error| ServeError::Setup(error.message))?;
     let socket = std::path::absolute(&options.socket).or_explain("use the socket", &options.socket, OTHER_SOCKET)?;
     let state_dir =
@@ -132,6 +133,7 @@ async fn run(
     let named = NamedTokens::new(&state_dir);
     named.reload().ok();
     let host = Host::new(config, paths, keeper, writer);
+    records.push(host.identity.record(&state_dir));
     // The upkeep reports what fails here and tries again, so that a full disk does not leave agents with no host.
     host.write_scripts().ok();
     records.iter().for_each(|(file, contents)| drop(refresh(file, contents, 0o600)));
@@ -154,7 +156,7 @@ async fn run(
         };
         if keeps { drop(stopper.hand_over(Shutdown::Leave).await) } else { stopper.stop().await }
     });
-    let page = rpc::Page::new(options.dashboard_dir, &bin);
+    let page = rpc::Page::new(options.dashboard_dir);
     let dashboard = Arc::new(rpc::Dashboard::new(page.clone(), &state_dir));
     let (listener, arguments) = (unix.clone(), options.arguments);
     let upkeep = Upkeep {
@@ -185,6 +187,12 @@ pub fn check(options: &ServeOptions) -> Result<(), ServeError> {
         }
     }
     Database::check_format(&options.state_dir).or_explain("use the checkpoint in", &options.state_dir, NEWER_OR_OTHER)
+}
+
+/// This file says that the socket is a gateway's, also while none runs. A command must then neither start a host
+/// there, nor send its own environment to other machines.
+pub fn gateway_mark(socket: &Path) -> PathBuf {
+    socket.with_added_extension("gateway")
 }
 
 /// Whether a host has left anything in this folder for the next.
@@ -220,6 +228,6 @@ pub async fn stop_orphans(socket: &Path, state_dir: &Path, config: Option<&Path>
     let ended =
         children::stop_orphans(state_dir, spare).await.or_explain("end what is kept in", state_dir, "Try again.")?;
     forget_last();
-    rpc::forget_dashboard(state_dir);
+    rpc::drop_exposed_token(state_dir);
     Ok(ended)
 }

@@ -86,6 +86,13 @@ pub struct Binding {
     /// It runs over the Agent Client Protocol, and `pid` is that of its bridge.
     #[prost(bool, tag = "27")]
     pub acp: bool,
+    /// The host that it runs on, as ListHosts names it. Only a gateway sets it.
+    #[prost(string, tag = "28")]
+    pub host: ::prost::alloc::string::String,
+    /// The gateway cannot reach that host, so this is how the binding last stood.
+    /// The agent may be working on, or may have ended.
+    #[prost(bool, tag = "29")]
+    pub unreachable: bool,
 }
 impl ::prost::Name for Binding {
     const NAME: &'static str = "Binding";
@@ -195,7 +202,8 @@ impl AgentState {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
 #[repr(i32)]
 pub enum RemovalReason {
-    /// Never sent.
+    /// Not known. Only a gateway sends it: the binding's host no longer had it when
+    /// it came back in reach, or that host was released.
     Unspecified = 0,
     /// The agent said that it is quitting.
     Detached = 1,
@@ -1051,6 +1059,11 @@ pub struct GetOrCreateRequest {
     /// program. An agent that has only that way needs no flag.
     #[prost(bool, tag = "23")]
     pub acp: bool,
+    /// A name from ListHosts. Reuse or launch only there. Unset: on the workspace's
+    /// host, or else on the one with the most room among those that have the agent
+    /// and the folder.
+    #[prost(string, tag = "24")]
+    pub host: ::prost::alloc::string::String,
 }
 impl ::prost::Name for GetOrCreateRequest {
     const NAME: &'static str = "GetOrCreateRequest";
@@ -1967,6 +1980,9 @@ pub struct Turn {
     /// It ended because the launch's `close_after` passed.
     #[prost(bool, tag = "25")]
     pub timed_out: bool,
+    /// The host that it ran on, as ListHosts names it. Only a gateway sets it.
+    #[prost(string, tag = "26")]
+    pub host: ::prost::alloc::string::String,
     /// Its agent ran over the Agent Client Protocol.
     #[prost(bool, tag = "27")]
     pub acp: bool,
@@ -5050,6 +5066,12 @@ pub struct GetStatusResponse {
     /// Why the health check says NOT_SERVING, though calls are served. Empty when all is well.
     #[prost(string, tag = "9")]
     pub degraded: ::prost::alloc::string::String,
+    /// Tells this host, or this gateway, from any other. It lasts as long as the state folder.
+    #[prost(string, tag = "10")]
+    pub host_id: ::prost::alloc::string::String,
+    /// This is a gateway. Its counts are the sums of its hosts'.
+    #[prost(bool, tag = "11")]
+    pub gateway: bool,
 }
 impl ::prost::Name for GetStatusResponse {
     const NAME: &'static str = "GetStatusResponse";
@@ -5180,10 +5202,74 @@ impl ::prost::Name for RestartResponse {
         "/agenthost.v1.RestartResponse".into()
     }
 }
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ResolveFolderRequest {
+    /// Blanks around it are dropped. `~` is the host's home folder, and a relative
+    /// path starts there too. Unset: that folder.
+    #[prost(string, tag = "1")]
+    pub path: ::prost::alloc::string::String,
+}
+impl ::prost::Name for ResolveFolderRequest {
+    const NAME: &'static str = "ResolveFolderRequest";
+    const PACKAGE: &'static str = "agenthost.v1";
+    fn full_name() -> ::prost::alloc::string::String {
+        "agenthost.v1.ResolveFolderRequest".into()
+    }
+    fn type_url() -> ::prost::alloc::string::String {
+        "/agenthost.v1.ResolveFolderRequest".into()
+    }
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ResolveFolderResponse {
+    /// Absolute, with no link, "." or "/" at its end. It is the workspace id that
+    /// the command line uses in that folder.
+    #[prost(string, tag = "1")]
+    pub path: ::prost::alloc::string::String,
+    /// It is in a git repository, so a launch there can have a `worktree`.
+    #[prost(bool, tag = "2")]
+    pub in_repository: bool,
+    /// The names of up to 1,000 folders in it, sorted, without hidden ones.
+    #[prost(string, repeated, tag = "3")]
+    pub folders: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+}
+impl ::prost::Name for ResolveFolderResponse {
+    const NAME: &'static str = "ResolveFolderResponse";
+    const PACKAGE: &'static str = "agenthost.v1";
+    fn full_name() -> ::prost::alloc::string::String {
+        "agenthost.v1.ResolveFolderResponse".into()
+    }
+    fn type_url() -> ::prost::alloc::string::String {
+        "/agenthost.v1.ResolveFolderResponse".into()
+    }
+}
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct CloseDashboardRequest {}
+impl ::prost::Name for CloseDashboardRequest {
+    const NAME: &'static str = "CloseDashboardRequest";
+    const PACKAGE: &'static str = "agenthost.v1";
+    fn full_name() -> ::prost::alloc::string::String {
+        "agenthost.v1.CloseDashboardRequest".into()
+    }
+    fn type_url() -> ::prost::alloc::string::String {
+        "/agenthost.v1.CloseDashboardRequest".into()
+    }
+}
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct CloseDashboardResponse {}
+impl ::prost::Name for CloseDashboardResponse {
+    const NAME: &'static str = "CloseDashboardResponse";
+    const PACKAGE: &'static str = "agenthost.v1";
+    fn full_name() -> ::prost::alloc::string::String {
+        "agenthost.v1.CloseDashboardResponse".into()
+    }
+    fn type_url() -> ::prost::alloc::string::String {
+        "/agenthost.v1.CloseDashboardResponse".into()
+    }
+}
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct OpenDashboardRequest {
-    /// The loopback port. Unset: any free one. A dashboard that is already open
-    /// on another port is FAILED_PRECONDITION.
+    /// The loopback port. Unset: the last one, else a free one. A dashboard that is
+    /// already open on another port is FAILED_PRECONDITION.
     #[prost(uint32, tag = "1")]
     pub port: u32,
 }
@@ -5218,6 +5304,124 @@ impl ::prost::Name for OpenDashboardResponse {
     }
     fn type_url() -> ::prost::alloc::string::String {
         "/agenthost.v1.OpenDashboardResponse".into()
+    }
+}
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ListHostsRequest {}
+impl ::prost::Name for ListHostsRequest {
+    const NAME: &'static str = "ListHostsRequest";
+    const PACKAGE: &'static str = "agenthost.v1";
+    fn full_name() -> ::prost::alloc::string::String {
+        "agenthost.v1.ListHostsRequest".into()
+    }
+    fn type_url() -> ::prost::alloc::string::String {
+        "/agenthost.v1.ListHostsRequest".into()
+    }
+}
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct ListHostsResponse {
+    /// Sorted by name.
+    #[prost(message, repeated, tag = "1")]
+    pub hosts: ::prost::alloc::vec::Vec<HostInfo>,
+}
+impl ::prost::Name for ListHostsResponse {
+    const NAME: &'static str = "ListHostsResponse";
+    const PACKAGE: &'static str = "agenthost.v1";
+    fn full_name() -> ::prost::alloc::string::String {
+        "agenthost.v1.ListHostsResponse".into()
+    }
+    fn type_url() -> ::prost::alloc::string::String {
+        "/agenthost.v1.ListHostsResponse".into()
+    }
+}
+/// A machine's host, as the gateway last saw it.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct HostInfo {
+    /// What `host` holds in a Binding, a Turn and GetOrCreate. A host that lists
+    /// itself gives its machine's name.
+    #[prost(string, tag = "1")]
+    pub name: ::prost::alloc::string::String,
+    /// As in GetStatus. Empty if it was never reached, or is too old to have one.
+    #[prost(string, tag = "2")]
+    pub host_id: ::prost::alloc::string::String,
+    /// Where the gateway calls it. Empty when a host lists itself.
+    #[prost(string, tag = "3")]
+    pub address: ::prost::alloc::string::String,
+    /// The version of agenthost that it runs. Empty if it was never reached.
+    #[prost(string, tag = "4")]
+    pub version: ::prost::alloc::string::String,
+    /// The gateway cannot reach it.
+    #[prost(bool, tag = "5")]
+    pub unreachable: bool,
+    /// Why it cannot be reached, or else why it is degraded. Empty when all is well.
+    #[prost(string, tag = "6")]
+    pub detail: ::prost::alloc::string::String,
+    /// Since when it is out of reach. Unset while it is in reach.
+    #[prost(message, optional, tag = "7")]
+    pub unreachable_since: ::core::option::Option<::prost_types::Timestamp>,
+    /// An operator has released it, so nothing waits for it. That ends when it returns.
+    #[prost(bool, tag = "8")]
+    pub released: bool,
+    /// What it holds.
+    #[prost(message, optional, tag = "9")]
+    pub counts: ::core::option::Option<Counts>,
+    /// How many more terminals its `limits.terminals` allows.
+    #[prost(uint32, tag = "10")]
+    pub room: u32,
+}
+impl ::prost::Name for HostInfo {
+    const NAME: &'static str = "HostInfo";
+    const PACKAGE: &'static str = "agenthost.v1";
+    fn full_name() -> ::prost::alloc::string::String {
+        "agenthost.v1.HostInfo".into()
+    }
+    fn type_url() -> ::prost::alloc::string::String {
+        "/agenthost.v1.HostInfo".into()
+    }
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ReleaseRequest {
+    /// Required.
+    #[prost(oneof = "release_request::What", tags = "1, 2")]
+    pub what: ::core::option::Option<release_request::What>,
+}
+/// Nested message and enum types in `ReleaseRequest`.
+pub mod release_request {
+    /// Required.
+    #[derive(Clone, PartialEq, Eq, Hash, ::prost::Oneof)]
+    pub enum What {
+        /// This workspace may be placed anew.
+        #[prost(string, tag = "1")]
+        WorkspaceId(::prost::alloc::string::String),
+        /// Every workspace of this host may, and its bindings leave the lists.
+        #[prost(string, tag = "2")]
+        Host(::prost::alloc::string::String),
+    }
+}
+impl ::prost::Name for ReleaseRequest {
+    const NAME: &'static str = "ReleaseRequest";
+    const PACKAGE: &'static str = "agenthost.v1";
+    fn full_name() -> ::prost::alloc::string::String {
+        "agenthost.v1.ReleaseRequest".into()
+    }
+    fn type_url() -> ::prost::alloc::string::String {
+        "/agenthost.v1.ReleaseRequest".into()
+    }
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ReleaseResponse {
+    /// The workspaces that were known to be waiting, sorted.
+    #[prost(string, repeated, tag = "1")]
+    pub workspace_ids: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+}
+impl ::prost::Name for ReleaseResponse {
+    const NAME: &'static str = "ReleaseResponse";
+    const PACKAGE: &'static str = "agenthost.v1";
+    fn full_name() -> ::prost::alloc::string::String {
+        "agenthost.v1.ReleaseResponse".into()
+    }
+    fn type_url() -> ::prost::alloc::string::String {
+        "/agenthost.v1.ReleaseResponse".into()
     }
 }
 /// Generated client implementations.
@@ -5412,8 +5616,60 @@ pub mod host_service_client {
                 .insert(GrpcMethod::new("agenthost.v1.HostService", "Restart"));
             self.inner.unary(req, path, codec).await
         }
+        /// Turns a folder as a person typed it into the path to launch in. Fails with
+        /// INVALID_ARGUMENT if the host has no such folder.
+        pub async fn resolve_folder(
+            &mut self,
+            request: impl tonic::IntoRequest<super::ResolveFolderRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::ResolveFolderResponse>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/agenthost.v1.HostService/ResolveFolder",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("agenthost.v1.HostService", "ResolveFolder"));
+            self.inner.unary(req, path, codec).await
+        }
+        /// Signs every browser out of the dashboard, and gives up its port. An open
+        /// dashboard takes a Restart for that, so connect again afterwards.
+        pub async fn close_dashboard(
+            &mut self,
+            request: impl tonic::IntoRequest<super::CloseDashboardRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::CloseDashboardResponse>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/agenthost.v1.HostService/CloseDashboard",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("agenthost.v1.HostService", "CloseDashboard"));
+            self.inner.unary(req, path, codec).await
+        }
         /// Serves the dashboard on a loopback port, if it does not yet, and returns a
-        /// link that signs one browser tab in. `agenthost dashboard` calls this.
+        /// link that signs one browser in. `agenthost dashboard` calls this.
         pub async fn open_dashboard(
             &mut self,
             request: impl tonic::IntoRequest<super::OpenDashboardRequest>,
@@ -5436,6 +5692,58 @@ pub mod host_service_client {
             let mut req = request.into_request();
             req.extensions_mut()
                 .insert(GrpcMethod::new("agenthost.v1.HostService", "OpenDashboard"));
+            self.inner.unary(req, path, codec).await
+        }
+        /// Lists the hosts behind a gateway. A host lists itself.
+        pub async fn list_hosts(
+            &mut self,
+            request: impl tonic::IntoRequest<super::ListHostsRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::ListHostsResponse>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/agenthost.v1.HostService/ListHosts",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("agenthost.v1.HostService", "ListHosts"));
+            self.inner.unary(req, path, codec).await
+        }
+        /// Tells a gateway to stop waiting for a host that is out of reach, so that a
+        /// workspace can be placed elsewhere. Agents that still run there are not
+        /// ended. A host that is in reach is FAILED_PRECONDITION.
+        pub async fn release(
+            &mut self,
+            request: impl tonic::IntoRequest<super::ReleaseRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::ReleaseResponse>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/agenthost.v1.HostService/Release",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("agenthost.v1.HostService", "Release"));
             self.inner.unary(req, path, codec).await
         }
     }
@@ -5482,8 +5790,26 @@ pub mod host_service_server {
             &self,
             request: tonic::Request<super::RestartRequest>,
         ) -> std::result::Result<tonic::Response<super::RestartResponse>, tonic::Status>;
+        /// Turns a folder as a person typed it into the path to launch in. Fails with
+        /// INVALID_ARGUMENT if the host has no such folder.
+        async fn resolve_folder(
+            &self,
+            request: tonic::Request<super::ResolveFolderRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::ResolveFolderResponse>,
+            tonic::Status,
+        >;
+        /// Signs every browser out of the dashboard, and gives up its port. An open
+        /// dashboard takes a Restart for that, so connect again afterwards.
+        async fn close_dashboard(
+            &self,
+            request: tonic::Request<super::CloseDashboardRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::CloseDashboardResponse>,
+            tonic::Status,
+        >;
         /// Serves the dashboard on a loopback port, if it does not yet, and returns a
-        /// link that signs one browser tab in. `agenthost dashboard` calls this.
+        /// link that signs one browser in. `agenthost dashboard` calls this.
         async fn open_dashboard(
             &self,
             request: tonic::Request<super::OpenDashboardRequest>,
@@ -5491,6 +5817,21 @@ pub mod host_service_server {
             tonic::Response<super::OpenDashboardResponse>,
             tonic::Status,
         >;
+        /// Lists the hosts behind a gateway. A host lists itself.
+        async fn list_hosts(
+            &self,
+            request: tonic::Request<super::ListHostsRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::ListHostsResponse>,
+            tonic::Status,
+        >;
+        /// Tells a gateway to stop waiting for a host that is out of reach, so that a
+        /// workspace can be placed elsewhere. Agents that still run there are not
+        /// ended. A host that is in reach is FAILED_PRECONDITION.
+        async fn release(
+            &self,
+            request: tonic::Request<super::ReleaseRequest>,
+        ) -> std::result::Result<tonic::Response<super::ReleaseResponse>, tonic::Status>;
     }
     /// The host process itself.
     #[derive(Debug)]
@@ -5747,6 +6088,96 @@ pub mod host_service_server {
                     };
                     Box::pin(fut)
                 }
+                "/agenthost.v1.HostService/ResolveFolder" => {
+                    #[allow(non_camel_case_types)]
+                    struct ResolveFolderSvc<T: HostService>(pub Arc<T>);
+                    impl<
+                        T: HostService,
+                    > tonic::server::UnaryService<super::ResolveFolderRequest>
+                    for ResolveFolderSvc<T> {
+                        type Response = super::ResolveFolderResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::ResolveFolderRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as HostService>::resolve_folder(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = ResolveFolderSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/agenthost.v1.HostService/CloseDashboard" => {
+                    #[allow(non_camel_case_types)]
+                    struct CloseDashboardSvc<T: HostService>(pub Arc<T>);
+                    impl<
+                        T: HostService,
+                    > tonic::server::UnaryService<super::CloseDashboardRequest>
+                    for CloseDashboardSvc<T> {
+                        type Response = super::CloseDashboardResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::CloseDashboardRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as HostService>::close_dashboard(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = CloseDashboardSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
                 "/agenthost.v1.HostService/OpenDashboard" => {
                     #[allow(non_camel_case_types)]
                     struct OpenDashboardSvc<T: HostService>(pub Arc<T>);
@@ -5777,6 +6208,96 @@ pub mod host_service_server {
                     let inner = self.inner.clone();
                     let fut = async move {
                         let method = OpenDashboardSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/agenthost.v1.HostService/ListHosts" => {
+                    #[allow(non_camel_case_types)]
+                    struct ListHostsSvc<T: HostService>(pub Arc<T>);
+                    impl<
+                        T: HostService,
+                    > tonic::server::UnaryService<super::ListHostsRequest>
+                    for ListHostsSvc<T> {
+                        type Response = super::ListHostsResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::ListHostsRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as HostService>::list_hosts(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = ListHostsSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/agenthost.v1.HostService/Release" => {
+                    #[allow(non_camel_case_types)]
+                    struct ReleaseSvc<T: HostService>(pub Arc<T>);
+                    impl<
+                        T: HostService,
+                    > tonic::server::UnaryService<super::ReleaseRequest>
+                    for ReleaseSvc<T> {
+                        type Response = super::ReleaseResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::ReleaseRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as HostService>::release(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = ReleaseSvc(inner);
                         let codec = tonic_prost::ProstCodec::default();
                         let mut grpc = tonic::server::Grpc::new(codec)
                             .apply_compression_config(
@@ -9362,7 +9883,8 @@ pub mod ui_session_service_client {
             self.inner = self.inner.max_encoding_message_size(limit);
             self
         }
-        /// Opens a UI session.
+        /// Opens a UI session. A gateway opens it on all of its hosts, and gives them
+        /// its id in the request header `agenthost-ui-session`.
         pub async fn open_ui_session(
             &mut self,
             request: impl tonic::IntoRequest<super::OpenUiSessionRequest>,
@@ -9462,7 +9984,8 @@ pub mod ui_session_service_server {
     /// Generated trait containing gRPC methods that should be implemented for use with UiSessionServiceServer.
     #[async_trait]
     pub trait UiSessionService: std::marker::Send + std::marker::Sync + 'static {
-        /// Opens a UI session.
+        /// Opens a UI session. A gateway opens it on all of its hosts, and gives them
+        /// its id in the request header `agenthost-ui-session`.
         async fn open_ui_session(
             &self,
             request: tonic::Request<super::OpenUiSessionRequest>,

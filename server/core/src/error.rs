@@ -56,6 +56,8 @@ pub enum Reason {
     TokenExists,
     TokenNotFound,
     TokensUnavailable,
+    UnknownHost,
+    HostInReach,
 }
 
 impl Reason {

@@ -40,6 +40,7 @@ pub async fn get_or_create(call: Call) -> Answer {
         agent_id: _,
         definition_id: _,
         model: _,
+        host: _,
         // A policy approves nothing that the token could not approve by Respond.
         policy: _,
         // These stay inside the workspace.
@@ -294,7 +295,7 @@ pub async fn get_status(call: Call) -> Answer {
     let pb::Workspace { terminals, bindings, .. } = view.summary(workspace_id).await?;
     let counts = Some(pb::Counts { workspaces: terminals.min(1), terminals, bindings, ..Default::default() });
     Ok(frames::edit(call.forward(request).await, move |whole: pb::GetStatusResponse| {
-        let pb::GetStatusResponse { version, uptime, pid, listen, limits, degraded, .. } = whole;
+        let pb::GetStatusResponse { version, uptime, pid, listen, limits, degraded, host_id, gateway, .. } = whole;
         let degraded = if degraded.is_empty() { degraded } else { "Its operator can see why.".into() };
         ready(vec![pb::GetStatusResponse {
             version,
@@ -304,6 +305,8 @@ pub async fn get_status(call: Call) -> Answer {
             counts,
             limits,
             degraded,
+            host_id,
+            gateway,
             ..Default::default()
         }])
     }))

@@ -46,7 +46,7 @@ pub use self::history::TurnReport;
 pub use self::launch_plan::LaunchRequest;
 pub use self::processes::ProcessRequest;
 pub use self::queries::HEARTBEAT;
-pub use self::shutdown::CHECK_PASSED;
+pub use self::shutdown::{CHECK_PASSED, fault_of_successor};
 pub use self::terminals::{TerminalInfo, TerminalRequest};
 pub use self::ui_sessions::{News, SessionMessage};
 pub use self::waiting_hooks::{Line, ToHook};
@@ -56,6 +56,7 @@ use crate::config::Config;
 use crate::environment::Environment;
 use crate::history::History;
 use crate::hooks::{HookProgram, Intake};
+use crate::identity::Identity;
 use crate::keeper::Keeper;
 use crate::notify::Notifier;
 use crate::quota::Quota;
@@ -79,6 +80,7 @@ pub struct Host {
     pub catalog: Arc<Catalog>,
     pub limits: Limits,
     pub paths: Paths,
+    pub identity: Identity,
     pub environment: Environment,
     pub history: Arc<History>,
     pub started: Instant,
@@ -120,6 +122,7 @@ impl Host {
             limits,
             intake: Intake::new(&paths.socket),
             hook_program: HookProgram::new(&paths.socket, &paths.bin),
+            identity: Identity::read(&paths.state_dir, random_hex),
             paths,
             environment,
             started: Instant::now(),

@@ -136,5 +136,6 @@ pub fn binding(binding: &Arc<Binding>) -> pb::Binding {
         worktree: text_of(&worktree.as_ref().map(|worktree| &worktree.path)),
         model: text_of(model),
         acp: *acp,
+        ..Default::default()
     }
 }
