@@ -101,3 +101,66 @@ async fn an_agent_that_ignores_or_botches_a_cancel_is_stopped_with_its_tools_and
         (2, agent.binding.agent_session_id)
     );
 }
+
+fn chunk(text: &str, mut more: Value) -> Value {
+    more["content"] = json!({"type": "text", "text": text});
+    json!(["update", "agent_message_chunk", more])
+}
+
+#[tokio::test]
+async fn the_reply_is_the_agents_own_last_message() {
+    let agent =
+        Scripted::start("quirks.speaks_in_calls = true\nquirks.subagent_update = { '/_meta/child' = '' }").await;
+    let call = |kind, status| json!(["update", kind, {"toolCallId": "a", "title": "Run", "status": status}]);
+    let (done, in_message) = (call("tool_call_update", "completed"), |text, id| chunk(text, json!({"messageId": id})));
+    for steps in [
+        json!([in_message("earlier", "1"), in_message("\n\nmi", "2"), in_message("ne", "2")]),
+        json!([["say", "mine"], chunk("a subagent's", json!({"_meta": {"child": 1}}))]),
+        json!([call("tool_call", "pending"), ["say", "the call's"], done, ["say", "mine"]]),
+        json!([["say", "earlier"], call("tool_call_update", "pending"), done, ["say", "mine"]]),
+    ] {
+        assert_eq!(agent.play(steps.clone()).await.reply, "mine", "{steps}");
+    }
+}
+
+#[tokio::test]
+async fn a_result_with_no_tokens_is_a_failure_where_the_data_says_so() {
+    let agent = Scripted::start("quirks.fails_without_usage = true").await;
+    let turn = agent.play(json!([["say", "out of room"]])).await;
+    assert_eq!((turn.status(), &*turn.detail), (TurnStatus::Failed, "out of room"));
+    let turn = agent.play(json!([["say", "ok"], ["end", "end_turn", {"usage": {}}]])).await;
+    assert_eq!(turn.status(), TurnStatus::Completed);
+}
+
+#[tokio::test]
+async fn tokens_are_recorded_whole_or_not_at_all() {
+    let usage = json!({"totalTokens": 13, "inputTokens": 10, "outputTokens": 3, "thoughtTokens": 2});
+    let steps = json!([["update", "tool_call", shell("a", "ls")], ["end", "end_turn", {"usage": usage}]]);
+    for (quirk, expected) in [
+        ("counts_reasoning_apart = true", Some(5)),
+        ("usage_if = { '/protocolVersion' = '1' }", Some(3)),
+        ("usage_if = { '/agentInfo/version' = '^2' }", None),
+        ("uncounted_update = { '/title' = 'Run' }", None),
+    ] {
+        let agent = Scripted::start(&format!("quirks.usage = 'turn'\nquirks.{quirk}")).await;
+        assert_eq!(agent.play(steps.clone()).await.usage.map(|usage| usage.output_tokens), expected, "{quirk}");
+    }
+}
+
+#[tokio::test]
+async fn a_question_has_the_whole_command_wherever_the_agent_puts_it() {
+    let agent = Scripted::start(r"quirks.command_in_text = '^\$ (?<command>.+)'").await;
+    let mut with_parts = shell("a", "ls > list");
+    with_parts["rawInput"]["commands"] = json!(["ls"]);
+    let words = json!([{"type": "content", "content": {"type": "text", "text": "$ pwd"}}]);
+    agent.send(json!([["ask", [with_parts, {"toolCallId": "b", "kind": "execute", "content": words}]]])).await;
+    let texts: Vec<_> = agent.questions(2).await.into_iter().map(|question| question.text).collect();
+    assert_eq!(texts, ["execute: ls > list", "execute: pwd"]);
+}
+
+#[tokio::test]
+async fn an_error_of_another_code_asks_for_a_login_where_the_data_says_so() {
+    let host = host_with("", "quirks.login_error = 'No such model'").await;
+    let outcome = launch(&host, GetOrCreateRequest { model: "huge".into(), ..host.request("scripted") }).await;
+    refused(outcome, Code::FailedPrecondition, "NEEDS_LOGIN");
+}
