@@ -192,6 +192,10 @@ def test_a_failure_has_its_kind_and_every_prompt_has_one_record(agent: Conversat
     turn = agent.ask(f"{new_tag()} MOCK_OVERFLOW")
     is_told = not agent.acp or agent.acp.tells_errors
     kind = history_pb.FAILURE_KIND_CONTEXT if is_told else history_pb.FAILURE_KIND_OTHER
-    assert (status(turn), turn.failure.kind) == ("FAILED", kind), turn
+    if agent.acp and agent.acp.survives_overflow:
+        *_, last = (request for request in agent.model.requests() if request["tools"])
+        assert (status(turn), turn.reply) == ("COMPLETED", last["reply"]["text"]), turn
+    else:
+        assert (status(turn), turn.failure.kind) == ("FAILED", kind), turn
     assert status(agent.ask("MOCK_SLOW=0")) == "COMPLETED"
     assert all(turn.prompt for turn in listed(agent)), "an agent's own turn was made up"

@@ -42,6 +42,8 @@ class Speaker:
     counts_subagents: bool = False
     tells_errors: bool = True
     tells_errors_after_text: bool = True
+    # It compacts a conversation that is too long, and goes on.
+    survives_overflow: bool = False
     # An edit is listed only once the agent says that it is done.
     ends_its_edits: bool = True
     # It has a tool that writes a whole file.
@@ -80,7 +82,9 @@ SPEAKERS = {
         lacks={Need.QUESTIONS: "the agent asks only in its plan mode"},
     ),
     "gemini-acp": Speaker(subagents=Subagents.NONE),
-    "opencode-acp": Speaker(counts_tokens=False, login=Login.NOTHING, other_model=f"mock/{OTHER_MODEL}"),
+    "opencode-acp": Speaker(
+        survives_overflow=True, counts_tokens=False, login=Login.NOTHING, other_model=f"mock/{OTHER_MODEL}"
+    ),
     "opencode2-acp": Speaker(asks_questions=True, login=Login.NOTHING, other_model=f"mock/{OTHER_MODEL}"),
     "copilot-acp": Speaker(counts_subagents=True, tells_its_model=False, other_model=""),
     "qwen-acp": Speaker(
@@ -91,7 +95,13 @@ SPEAKERS = {
     ),
     "kimi-acp": Speaker(asks_questions=True, counts_tokens=False, tells_errors=False),
     "cline": Speaker(counts_tokens=False, writes_files=False),
-    "kilo": Speaker(counts_tokens=False, asks_ahead=True, login=Login.NOTHING, other_model=f"mock/{OTHER_MODEL}"),
+    "kilo": Speaker(
+        survives_overflow=True,
+        counts_tokens=False,
+        asks_ahead=True,
+        login=Login.NOTHING,
+        other_model=f"mock/{OTHER_MODEL}",
+    ),
     "mastracode": Speaker(
         subagents=Subagents.NONE,
         tells_errors=False,
