@@ -33,8 +33,11 @@ if DETACHING:
             # The subagent streams for three seconds, so this turn is open as it speaks and ends.
             tag = new_tag()
             turn = agent.ask(f"{tag} MOCK_HANG=5")
-            assert_answered(agent, turn, tag)
-            assert "tick" not in turn.reply
+            # The agent may tell its model of the subagent's end, and get a second reply.
+            asked = agent.requests_with(tag)[0]["time"]
+            replies = [it["reply"] for it in agent.model.requests() if it["time"] >= asked and it["tools"]]
+            assert status(turn) == "COMPLETED", turn
+            assert turn.reply in [reply["text"] for reply in replies if not reply["slow"]]
 
 
 if CHOSEN:
