@@ -23,7 +23,9 @@ NEVER_ASK = HAVE_NO_SUBAGENTS = {"pi"}
 # Kimi writes a call down only once it is allowed.
 ASK_FIRST = {"kimi"}
 # The others' model libraries retry without a word.
-TELL_OF_RETRIES = {"claude", "opencode", "pi", "grok"}
+TELL_OF_RETRIES = {"claude", "opencode", "opencode2", "pi", "grok"}
+# It compacts a conversation that is too long, and goes on.
+COMPACTS = {"opencode"}
 STREAM_TEXT = {"opencode", "pi"}
 # The mock has no way to make Codex's patches.
 HAVE_NO_WRITE_TOOL = {"codex"}
@@ -184,7 +186,7 @@ def test_a_retry_shows_where_the_agent_tells_of_it(agent: Conversation) -> None:
     kinds = outline(Follower(agent, turn).finish())
     assert kinds[-2:] == [turn.reply, "ended"]
     assert set(kinds[:-2]) <= {"retrying"}
-    assert kinds[:-2] or agent.acp or agent.agent_id not in TELL_OF_RETRIES
+    assert kinds[:-2] or agent.release not in TELL_OF_RETRIES
     assert_usage_is_the_models(agent, turn, 1)
 
 
@@ -196,6 +198,7 @@ def test_a_failure_has_its_kind_and_every_prompt_has_one_record(agent: Conversat
         *_, last = (request for request in agent.model.requests() if request["tools"])
         assert (status(turn), turn.reply) == ("COMPLETED", last["reply"]["text"]), turn
     else:
-        assert (status(turn), turn.failure.kind) == ("FAILED", kind), turn
+        expected = ("COMPLETED", 0) if agent.release in COMPACTS else ("FAILED", kind)
+    assert (status(turn), turn.failure.kind) == expected, turn
     assert status(agent.ask("MOCK_SLOW=0")) == "COMPLETED"
     assert all(turn.prompt for turn in listed(agent)), "an agent's own turn was made up"
