@@ -59,7 +59,7 @@ impl Host {
                 "The terminal's workspace or UI session closed while it was opening. Call again if you still need it.";
             return Err(Reason::LaunchAborted.because(message));
         }
-        Ok(TerminalInfo { spec, pid: Some(opened.root.pid), size: Some(opened.terminal.size()) })
+        Ok(TerminalInfo { spec, pid: Some(opened.root.pid), size: Some(opened.terminal.size()), is_viewed: false })
     }
 
     /// `pid` is known to be of the host's own pid namespace.

@@ -123,7 +123,8 @@ impl State {
     pub fn has_tenant(&self, folder: &str) -> bool {
         let open = self.terminals.keys().filter_map(|id| Some(&*self.open_terminal(id)?.spec.cwd));
         let running = self.processes_after(0).filter(|process| process.end.is_none()).map(|process| &*process.spec.cwd);
-        open.chain(running).any(|cwd| std::path::Path::new(cwd).starts_with(folder))
+        open.chain(running)
+            .any(|cwd| cwd.strip_prefix(folder).is_some_and(|rest| rest.is_empty() || rest.starts_with('/')))
     }
 
     /// Binds the agent and ends its launch in one step, so that no call falls between the two. Returns whether the
