@@ -123,6 +123,7 @@ impl Args {
             definition_id: session.definition_id.clone(),
             resume_session_id: session.agent_session_id.clone(),
             cwd: session.cwd.clone(),
+            acp: session.acp,
             env: own_environment(globals),
             trust_workspace: self.trust_workspace,
             timeout: to_proto(self.launch_timeout),

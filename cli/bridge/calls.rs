@@ -1,5 +1,7 @@
 //! The agent's open tool calls. What a call is comes in several messages, in any order.
 
+use std::env;
+
 use agent_client_protocol_schema::v1::{
     ToolCallContent, ToolCallStatus, ToolCallUpdate, ToolCallUpdateFields, ToolKind,
 };
@@ -13,6 +15,7 @@ const MAX_BYTES: usize = 16 << 20;
 /// Of a call's input, and of each text that is made from it.
 pub const MAX_INPUT: usize = 768 << 10;
 const MAX_NAME: usize = 256;
+const FOLDER_KEYS: [&str; 5] = ["cwd", "workdir", "working_dir", "directory", "dir_path"];
 const PATH_KEYS: [&str; 8] =
     ["file_path", "filePath", "filepath", "fileName", "path", "notebook_path", "source", "destination"];
 
@@ -24,6 +27,8 @@ pub struct OpenCall {
     pub id: String,
     fields: ToolCallUpdateFields,
     bytes: usize,
+    /// Otherwise its input is taken from its latest text.
+    has_own_input: bool,
     /// The history has its start.
     pub is_told: bool,
 }
@@ -55,7 +60,8 @@ impl Calls {
         let input = new.raw_input.map(|input| input.as_str().and_then(parse_object).unwrap_or(input));
         let input =
             input.filter(|input| !input.is_null() && input.as_object().is_none_or(|members| !members.is_empty()));
-        old.raw_input = input.or(old.raw_input.take()).or_else(in_content);
+        call.has_own_input |= input.is_some();
+        old.raw_input = input.or_else(|| in_content().filter(|_| !call.has_own_input)).or(old.raw_input.take());
         let has_diff = |content: &Vec<_>| content.iter().any(|it| matches!(it, ToolCallContent::Diff(_)));
         old.content = match (new.content, old.content.take()) {
             (Some(new), Some(old)) if !has_diff(&new) && has_diff(&old) => Some(old),
@@ -76,6 +82,10 @@ impl Calls {
         self.0.retain(|call| call.id != id);
     }
 
+    pub fn keep_running(&mut self) {
+        self.0.retain(OpenCall::is_running);
+    }
+
     pub fn all(&mut self) -> &mut [OpenCall] {
         &mut self.0
     }
@@ -86,6 +96,10 @@ impl OpenCall {
     pub fn outcome(&self) -> Option<bool> {
         let status = self.fields.status.filter(|it| matches!(it, ToolCallStatus::Completed | ToolCallStatus::Failed));
         status.map(|status| status == ToolCallStatus::Failed)
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.fields.status == Some(ToolCallStatus::InProgress)
     }
 
     pub fn title(&self) -> &str {
@@ -118,7 +132,7 @@ impl OpenCall {
         }
         let of_kind = || serde_json::to_value(kind).ok().and_then(|kind| kind.as_str().map(String::from));
         let tool = text::clip(&self.fields.name.clone().or_else(of_kind).unwrap_or_default(), MAX_NAME);
-        let cwd = strings(&input, &["cwd", "workdir", "working_dir", "directory", "dir_path"]).next();
+        let cwd = strings(&input, &FOLDER_KEYS).next();
         let input_json = if input.is_null() { String::new() } else { input.to_string() };
         fit(Call { tool, deed, targets, cwd: cwd.map(|cwd| text::clip(&cwd, 4096)), input_json, is_cut: false })
     }
@@ -140,12 +154,11 @@ impl OpenCall {
         let located =
             self.fields.locations.iter().flatten().map(|location| location.path.to_string_lossy().into_owned());
         let changed = input["diffs"].as_array().into_iter().flatten().flat_map(|diff| strings(diff, &["path"]));
+        let folder =
+            env::current_dir().unwrap_or_default().join(strings(input, &FOLDER_KEYS).next().unwrap_or_default());
         let mut paths: Vec<String> = Vec::new();
         for path in located.chain(changed).chain(strings(input, &PATH_KEYS)) {
-            if !paths
-                .iter()
-                .any(|known| *known == path || !path.starts_with('/') && known.ends_with(&format!("/{path}")))
-            {
+            if !paths.iter().any(|known| folder.join(known) == folder.join(&path)) {
                 paths.push(path);
             }
             if paths.len() > MAX_CALLS {

@@ -5,7 +5,7 @@
 
 use std::mem;
 
-use agenthost_server::bridge::{Answer, Field, Question};
+use agenthost_server::bridge::{Answer, Call, Deed, Field, Question};
 
 use super::{display::Display, questions::Asking};
 use crate::common::keys::Key;
@@ -35,6 +35,7 @@ struct Dialog {
     /// Of a form's earlier fields.
     values: Vec<Vec<String>>,
     first_number: usize,
+    was_warned: bool,
 }
 
 impl Keyboard {
@@ -57,10 +58,28 @@ impl Keyboard {
         }
         self.dialog = oldest.map(|Asking { ask, question, .. }| {
             display.block('?', &question.plan.iter().chain([&question.text]).cloned().collect::<Vec<_>>().join("\n"));
+            let Call { cwd, input_json, deed, .. } = &question.call;
+            cwd.iter().for_each(|folder| display.block('?', &format!("in {folder}")));
+            // A command is all that matters of its input, and the rest is shown already.
+            if *deed != Deed::Shell
+                && question.plan.is_none()
+                && question.fields.is_empty()
+                && !question.text.contains(input_json)
+            {
+                let input = serde_json::from_str::<serde_json::Value>(input_json);
+                display.block('?', &input.map_or(input_json.clone(), |input| format!("{input:#}")));
+            }
             if question.call.is_cut {
                 display.block('!', "The call is too large to be shown whole.");
             }
-            Dialog { ask: *ask, question: question.clone(), typed: String::new(), values: Vec::new(), first_number: 0 }
+            Dialog {
+                ask: *ask,
+                question: question.clone(),
+                typed: String::new(),
+                values: Vec::new(),
+                first_number: 0,
+                was_warned: false,
+            }
         });
         self.show_options(display);
     }
@@ -82,7 +101,7 @@ impl Keyboard {
             }
             None => {
                 let labels = dialog.question.choices.iter().map(|choice| choice.label.as_str());
-                (labels.chain(["Deny"]).collect::<Vec<_>>(), "Type a number, or `no` and a reason")
+                (labels.chain(["Deny"]).collect::<Vec<_>>(), "Type a number, and after that of Deny any reason")
             }
         };
         for label in labels {
@@ -117,6 +136,14 @@ impl Keyboard {
     fn enter_answer(&mut self, display: &mut Display) -> Option<Wish> {
         let dialog = self.dialog.as_mut()?;
         let typed = mem::take(&mut dialog.typed);
+        let is_earlier = typed.trim().parse().is_ok_and(|number: usize| (1..dialog.first_number).contains(&number));
+        if dialog.field().is_some() && is_earlier && !mem::replace(&mut dialog.was_warned, true) {
+            display.remark(
+                '!',
+                &format!("{typed} was an option of an earlier question. Type it again if it is your answer."),
+            );
+            return None;
+        }
         let answer = match dialog.field() {
             None => dialog.decision(typed.trim()),
             Some(field) => {
@@ -151,14 +178,10 @@ impl Dialog {
 
     fn decision(&self, typed: &str) -> Option<Answer> {
         let (word, rest) = typed.split_once([' ', ',']).unwrap_or((typed, ""));
-        if ["n", "no"].contains(&&*word.to_lowercase()) {
+        if self.index(word)? == self.question.choices.len() {
             return Some(Answer::Deny(Some(rest.trim().to_owned()).filter(|reason| !reason.is_empty())));
         }
-        let (choices, at) = (&self.question.choices, self.index(typed)?);
-        choices
-            .get(at)
-            .map(|choice| Answer::Choose(choice.id.clone()))
-            .or((at == choices.len()).then_some(Answer::Deny(None)))
+        self.question.choices.get(self.index(typed)?).map(|choice| Answer::Choose(choice.id.clone()))
     }
 
     fn values_of(&self, field: &Field, typed: &str) -> Vec<String> {

@@ -14,7 +14,7 @@ use agenthost_client::{
     v1::{BridgeRequest, ReportEventRequest},
 };
 use agenthost_server::{
-    bridge::{EVENT_NAME, Event, Order},
+    bridge::{EVENT_NAME, Event, Order, Standing},
     spool_event,
 };
 use agenthost_sys::clock;
@@ -26,6 +26,7 @@ use tokio_stream::wrappers::ReceiverStream;
 
 /// Past this, the oldest notes give way. Steps never do.
 const MAX_NOTE_BYTES: usize = 4 << 20;
+const MAX_BYTES: usize = 16 << 20;
 /// What an entry takes beside its payload.
 const ENTRY_BYTES: usize = 256;
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
@@ -49,7 +50,7 @@ struct Outbox {
     note_bytes: usize,
     latest: u64,
     last_step: u64,
-    has_draft: bool,
+    standing: Standing,
 }
 
 struct Entry {
@@ -98,15 +99,21 @@ impl Link {
         self.outbox.borrow().last_step
     }
 
-    pub fn set_draft(&self, has_draft: bool) {
-        if std::mem::replace(&mut self.outbox.borrow_mut().has_draft, has_draft) != has_draft {
+    /// So much waits for a host that no question may be added.
+    pub fn is_full(&self) -> bool {
+        let entries = &self.outbox.borrow().entries;
+        entries.iter().map(|entry| entry.payload.len() + ENTRY_BYTES).sum::<usize>() > MAX_BYTES
+    }
+
+    pub fn set_standing(&self, standing: Standing) {
+        if std::mem::replace(&mut self.outbox.borrow_mut().standing, standing) != standing {
             self.tell_status();
         }
     }
 
     fn tell_status(&self) {
-        let Outbox { last_step, has_draft, .. } = *self.outbox.borrow();
-        self.tell(&Event::Status { last_step, has_draft });
+        let Outbox { last_step, standing, .. } = *self.outbox.borrow();
+        self.tell(&Event::Status { last_step, standing });
     }
 
     pub fn tell(&self, event: &Event) {

@@ -9,7 +9,7 @@ use std::{
 };
 
 use agent_client_protocol_schema::v1::Error;
-use agenthost_server::bridge::PLAN_VAR;
+use agenthost_server::bridge::{PLAN_VAR, parse_payload};
 use agenthost_sys::{
     process::{self, Identity, Table},
     spawn::in_own_session,
@@ -53,6 +53,7 @@ pub enum Incoming {
 
 #[derive(Deserialize)]
 struct Envelope {
+    jsonrpc: Option<String>,
     id: Option<Value>,
     method: Option<String>,
     params: Option<Box<RawValue>>,
@@ -186,7 +187,13 @@ impl Peer {
         let bytes = std::mem::take(&mut self.line);
         let text = String::from_utf8_lossy(&bytes);
         let text = text.trim_start_matches('\u{feff}').trim();
-        let envelope = text.starts_with('{').then(|| serde_json::from_str::<Envelope>(text));
+        // JavaScript can cut a chunk inside a character, and strict JSON refuses the halves.
+        let mended = Some(text).filter(|text| text.contains("\\ud")).and_then(|text| parse_payload(text).ok());
+        let mended = mended.map(|json| json.to_string());
+        let text = mended.as_deref().unwrap_or(text);
+        let is_message = |json: &Envelope| json.jsonrpc.is_some();
+        let envelope = text.contains("\"jsonrpc\"").then(|| serde_json::from_str::<Envelope>(text));
+        let envelope = envelope.filter(|parsed| parsed.as_ref().map_or(true, is_message));
         let or_null = |raw: Option<Box<RawValue>>| raw.unwrap_or_default();
         match envelope {
             Some(Ok(Envelope { id: Some(id), method: Some(method), params, .. })) => {
@@ -201,9 +208,7 @@ impl Peer {
             Some(Ok(Envelope { error: Some(error), .. })) => {
                 Some(Incoming::Unreadable(format!("could not read a request ({})", describe(&error))))
             }
-            Some(Err(error)) if text.contains("\"jsonrpc\"") => {
-                Some(Incoming::Unreadable(format!("sent a broken message ({error})")))
-            }
+            Some(Err(error)) => Some(Incoming::Unreadable(format!("sent a broken message ({error})"))),
             // A banner or a log line.
             _ => {
                 self.errors.add(&bytes);

@@ -18,6 +18,8 @@ pub struct Asking {
     /// Its id for the host, which no other question of this terminal has.
     pub ask: u64,
     pub request: Value,
+    /// The open call that it is about.
+    pub call_id: Option<String>,
     pub question: Question,
     pub is_between_turns: bool,
     subject: Subject,
@@ -34,7 +36,14 @@ enum Subject {
 
 impl Asking {
     fn new(request: Value, question: Question, subject: Subject) -> Self {
-        Self { ask: agenthost_sys::clock::monotonic_nanos(), request, question, is_between_turns: false, subject }
+        Self {
+            ask: agenthost_sys::clock::monotonic_nanos(),
+            request,
+            call_id: None,
+            question,
+            is_between_turns: false,
+            subject,
+        }
     }
 
     pub fn permission(id: Value, params: &str, calls: &mut Calls, quirks: &Quirks) -> Option<Self> {
@@ -63,11 +72,15 @@ impl Asking {
         let refusal = refusal.map(|at| options.remove(at).option_id);
         let (choices, ids) = choices(options, quirks);
         let (text, plan) = (text::clip(&text, MAX_INPUT + MAX_LABEL), plan.map(|plan| text::clip(&plan, MAX_INPUT)));
-        Some(Self::new(
-            id,
-            Question { text, call, plan, fields: Vec::new(), choices },
-            Subject::Permission { ids, refusal },
-        ))
+        let call_id = Some(call_id).filter(|_| was_known && !call.targets.is_empty());
+        Some(Self {
+            call_id,
+            ..Self::new(
+                id,
+                Question { text, call, plan, fields: Vec::new(), choices },
+                Subject::Permission { ids, refusal },
+            )
+        })
     }
 
     pub fn form(id: Value, params: &str) -> Option<Self> {

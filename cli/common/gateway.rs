@@ -11,7 +11,8 @@ pub async fn note_missing_hosts(client: &Client, globals: &Globals) {
     }
     // An older host and a workspace's token have no such call, and no other hosts to miss.
     let Ok(listed) = client.host().list_hosts(ListHostsRequest {}).await else { return };
-    for host in listed.get_ref().hosts.iter().filter(|host| host.unreachable && !host.released) {
-        output::note(format!("The host {} is out of reach, so this may lack some of what it has.", host.name));
+    for host in listed.get_ref().hosts.iter().filter(|host| host.slow || host.unreachable && !host.released) {
+        let how = if host.slow { "slow to answer" } else { "out of reach" };
+        output::note(format!("The host {} is {how}, so this may lack some of what it has.", host.name));
     }
 }

@@ -9,6 +9,7 @@ use regex::Regex;
 /// Each module, and those that it may import beside the leaves. Imports point only to earlier rows, so there is no circle.
 const SERVER: &[(&str, &[&str])] = &[
     ("folders", &[]),
+    ("typed_folder", &["folders"]),
     ("programs", &[]),
     ("notify", &["programs"]),
     ("worktrees", &["programs"]),
@@ -39,7 +40,7 @@ const SERVER: &[(&str, &[&str])] = &[
         ],
     ),
     ("access", &[]),
-    ("rpc", &["access", "catalog", "drivers", "folders", "history", "hooks", "host", "terminal"]),
+    ("rpc", &["access", "catalog", "drivers", "folders", "history", "hooks", "host", "terminal", "typed_folder"]),
     ("claims", &[]),
     ("installer", &["catalog", "config"]),
     ("setup", &["catalog", "config"]),
@@ -184,6 +185,7 @@ fn each_kind_of_code_stays_in_its_room() {
                 "fuzzing",
                 "history",
                 "hooks",
+                "host/bridges.rs",
                 "host/history.rs",
                 "host/reports.rs",
                 "host/waiting_hooks.rs",

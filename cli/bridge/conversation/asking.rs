@@ -1,7 +1,7 @@
 //! The agent's questions, from its request to their answer.
 
 use agent_client_protocol_schema::v1::Error;
-use agenthost_server::bridge::{Answer, Event};
+use agenthost_server::bridge::{Answer, Call, Deed, Event};
 use serde_json::Value;
 use tokio::time::Instant;
 
@@ -19,7 +19,10 @@ impl Conversation<'_> {
             _ => return self.peer.refuse(&id, &Error::method_not_found()),
         };
         let Some(mut asking) = asking else { return self.peer.refuse(&id, &Error::invalid_params()) };
-        if self.questions.len() >= MAX_QUESTIONS || self.turn.as_ref().is_some_and(|turn| turn.cancelled_at.is_some()) {
+        if self.questions.len() >= MAX_QUESTIONS
+            || self.link.is_full()
+            || self.turn.as_ref().is_some_and(|turn| turn.cancelled_at.is_some())
+        {
             return self.peer.respond(&id, asking.withdrawal());
         }
         self.tell_calls();
@@ -60,6 +63,17 @@ impl Conversation<'_> {
         if let Some(at) = self.questions.iter().position(|asking| asking.request == *request) {
             self.close(at, &self.questions[at].withdrawal(), false);
             self.display.remark('·', "The agent took a question back.");
+        }
+    }
+
+    /// An approval of the command that was shown would reach the one that has taken its place.
+    pub(super) fn hear_changed_call(&mut self, id: &str, now: &Call) {
+        let is_outdated = |asking: &&Asking| {
+            let shown = &asking.question.call;
+            asking.call_id.as_deref() == Some(id) && shown.deed == Deed::Shell && shown.targets != now.targets
+        };
+        if let Some(request) = self.questions.iter().find(is_outdated).map(|asking| asking.request.clone()) {
+            self.hear_withdrawal(&request);
         }
     }
 

@@ -1,5 +1,7 @@
 //! What the agent's updates and responses do.
 
+use std::time::Duration;
+
 use agent_client_protocol_schema::v1::{Error, PromptResponse, SessionUpdate, ToolCallStatus, ToolCallUpdate};
 use agenthost_server::bridge::{Note, Quirks};
 use serde::Deserialize;
@@ -17,6 +19,8 @@ use crate::bridge::{
 };
 
 const MAX_NAME: usize = 256;
+/// An agent that speaks between turns counts as at work until it has been silent this long.
+const WORK_PAUSE: Duration = Duration::from_secs(60);
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -72,8 +76,13 @@ impl Conversation<'_> {
             turn.is_marked_as_failed |= quirks.is_failure_update(update);
             self.meter.hear_update(quirks, update);
         }
+        self.has_detached |= quirks.is_detaching_update(update);
+        let kind = update["sessionUpdate"].as_str().unwrap_or_default();
+        if self.turn.is_none() && (kind.starts_with("agent_") || kind.starts_with("tool_call")) {
+            self.at_work_until = Some(Instant::now() + WORK_PAUSE);
+        }
         // A call's start may lack the title that its type demands.
-        if let Some(kind @ ("tool_call" | "tool_call_update")) = update["sessionUpdate"].as_str() {
+        if matches!(kind, "tool_call" | "tool_call_update") {
             return ToolCallUpdate::deserialize(update)
                 .into_iter()
                 .for_each(|it| self.hear_call(it, kind == "tool_call", bytes));
@@ -105,16 +114,16 @@ impl Conversation<'_> {
         }
         let (quirks, is_in_turn) = (&self.plan.quirks, self.turn.is_some());
         let call = self.calls.merge(update, bytes);
-        let outcome = call.outcome();
+        let (outcome, now) = (call.outcome(), call.describe(quirks));
         // Its input may come later than its start.
-        if !call.is_told && !call.title().is_empty() && (outcome.is_some() || !call.describe(quirks).targets.is_empty())
-        {
+        if !call.is_told && !call.title().is_empty() && (outcome.is_some() || !now.targets.is_empty()) {
             self.notes.extend(Some(announce(call, quirks, &mut self.display)).filter(|_| is_in_turn));
         }
         if let Some(failed) = outcome {
             self.notes.extend(is_in_turn.then(|| Note::ToolFinished { id: text::clip(&id, MAX_NAME), failed }));
             self.calls.remove(&id);
         }
+        self.hear_changed_call(&id, &now);
     }
 
     /// Tells of the calls that have begun, with what is known of them by now.

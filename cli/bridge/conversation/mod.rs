@@ -6,7 +6,7 @@ mod hearing;
 use std::{collections::VecDeque, mem, time::Duration};
 
 use agent_client_protocol_schema::v1::{CancelNotification, ContentBlock, PromptRequest};
-use agenthost_server::bridge::{Event, Note, Order, Outcome, Plan};
+use agenthost_server::bridge::{Event, Note, Order, Outcome, Plan, Standing};
 use agenthost_sys::clock;
 use tokio::{
     sync::mpsc,
@@ -14,7 +14,7 @@ use tokio::{
 };
 
 use super::{
-    calls::Calls,
+    calls::{Calls, OpenCall},
     display::Display,
     keyboard::{Keyboard, Wish},
     link::Link,
@@ -54,6 +54,9 @@ pub struct Conversation<'a> {
     notes: Vec<Note>,
     /// When the first message that is not passed on yet came, and the size of all since.
     batch: Option<(Instant, usize)>,
+    /// It has begun work whose end it does not tell.
+    has_detached: bool,
+    at_work_until: Option<Instant>,
 }
 
 impl<'a> Conversation<'a> {
@@ -94,6 +97,8 @@ impl<'a> Conversation<'a> {
             questions,
             notes,
             batch,
+            has_detached: false,
+            at_work_until: None,
         };
         this.attach(true);
         let (code, why) = loop {
@@ -117,9 +122,10 @@ impl<'a> Conversation<'a> {
             self.flush();
             self.keyboard.offer(self.questions.front(), &mut self.display);
             self.display.draw(self.keyboard.row(self.turn.is_none()));
-            self.link.set_draft(self.keyboard.has_draft());
+            self.tell_standing(false);
         }
         let (deadline, batch_due) = (self.deadline(), self.batch.map(|(since, _)| since + BATCH_TIME));
+        let is_cancelled = self.turn.as_ref().is_some_and(|turn| turn.cancelled_at.is_some());
         tokio::select! {
             biased;
             Some(order) = orders.recv() => self.obey(order).await,
@@ -129,10 +135,19 @@ impl<'a> Conversation<'a> {
                 }
                 Ok(())
             }
-            () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => self.give_up().await,
+            // No flood puts off a cancel, and no agent counts as silent while a message of its own waits.
+            () = until(deadline), if is_cancelled => self.give_up().await,
             message = self.peer.next() => self.hear(message).await,
-            () = sleep_until(batch_due.unwrap_or_else(Instant::now)), if batch_due.is_some() => Ok(()),
+            () = until(deadline) => self.give_up().await,
+            () = until(batch_due.or(self.at_work_until)) => Ok(()),
         }
+    }
+
+    fn tell_standing(&mut self, is_restarting: bool) {
+        self.at_work_until.take_if(|until| *until <= Instant::now());
+        let has_calls = self.turn.is_none() && self.calls.all().iter().any(OpenCall::is_running);
+        let has_work = self.has_detached || self.at_work_until.is_some() || has_calls;
+        self.link.set_standing(Standing { has_draft: self.keyboard.has_draft(), has_work, is_restarting });
     }
 
     fn flush(&mut self) {
@@ -200,6 +215,8 @@ impl<'a> Conversation<'a> {
         self.tell(&Event::Started { prompt: text::clip(prompt, MAX_TOLD_PROMPT), is_typed });
         self.turn = Some(Turn::new(self.link.last_step(), is_command));
         self.meter.begin_turn();
+        // Some calls never end by the agent's word, and none of an earlier turn is this one's.
+        (self.calls, self.at_work_until) = (Calls::default(), None);
         self.peer.forget_errors();
         if is_command && prompt.trim() == CLEAR {
             return self.clear().await;
@@ -250,7 +267,10 @@ impl<'a> Conversation<'a> {
             let usage = self.meter.of_turn().filter(|_| self.abilities.counts_tokens);
             self.notes.extend(usage.map(|(tokens, cost)| Note::Usage { id: turn.began, tokens, cost }));
         }
-        self.calls = Calls::default();
+        self.calls.keep_running();
+        if !matches!(outcome, Outcome::Completed { .. }) {
+            self.calls = Calls::default();
+        }
         match &outcome {
             Outcome::Completed { .. } => self.display.end_speech(),
             Outcome::Failed(why) => self.display.remark('!', why),
@@ -275,6 +295,8 @@ impl<'a> Conversation<'a> {
 
     /// Ends the turn by ending the agent, which is the only way to be sure that it has stopped, and starts it anew.
     async fn restart(&mut self, fault: Option<&str>) -> Result<(), Ending> {
+        self.has_detached = false;
+        self.tell_standing(true);
         self.peer.end(Duration::ZERO).await;
         let fault = fault.filter(|_| self.turn.as_ref().is_some_and(|turn| turn.cancelled_at.is_none()));
         let why = fault.map(|fault| self.peer.with_errors(&format!("The agent {fault}, so it was stopped.")));
@@ -290,6 +312,13 @@ impl<'a> Conversation<'a> {
         }
         self.attach(!self.session.was_resumed);
         Ok(())
+    }
+}
+
+async fn until(time: Option<Instant>) {
+    match time {
+        Some(time) => sleep_until(time).await,
+        None => std::future::pending().await,
     }
 }
 

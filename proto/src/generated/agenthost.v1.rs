@@ -1889,6 +1889,9 @@ pub struct ResumableSession {
     /// if the history has neither.
     #[prost(string, tag = "7")]
     pub title: ::prost::alloc::string::String,
+    /// It ran over the Agent Client Protocol.
+    #[prost(bool, tag = "8")]
+    pub acp: bool,
 }
 impl ::prost::Name for ResumableSession {
     const NAME: &'static str = "ResumableSession";
@@ -5368,6 +5371,9 @@ pub struct HostInfo {
     /// How many more terminals its `limits.terminals` allows.
     #[prost(uint32, tag = "10")]
     pub room: u32,
+    /// It is in reach, but merged lists leave it out until it answers in time.
+    #[prost(bool, tag = "11")]
+    pub slow: bool,
 }
 impl ::prost::Name for HostInfo {
     const NAME: &'static str = "HostInfo";

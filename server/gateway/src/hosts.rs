@@ -111,6 +111,7 @@ fn describe(pool: &Pool, member: &Member, fresh: Option<pb::GetStatusResponse>) 
         name: member.name.clone(),
         address: state.address.url.clone(),
         unreachable,
+        slow: is_slow && !unreachable,
         detail: detail.to_owned(),
         unreachable_since: unreachable.then(|| state.unreachable_since.into()),
         released: unreachable && is_released,

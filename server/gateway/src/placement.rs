@@ -55,7 +55,8 @@ enum Presence {
 
 struct Offer {
     member: Arc<Member>,
-    presence: Presence,
+    /// With the time of its latest terminal or conversation.
+    presence: (Presence, Option<(i64, i32)>),
     /// The host's status, or why it does not fit.
     fit: Result<pb::GetStatusResponse>,
 }
@@ -117,7 +118,10 @@ pub async fn get_or_create(mut call: Call) -> Result<Answer> {
         Some(member) => place_on(member, &need).await?,
         None => match host_of_match(pool, &request) {
             Some(member) => Placed::on(member),
-            None => place(&need).await?,
+            None => match host_of_conversation(pool, &request).await {
+                Some(member) => Placed::on(member),
+                None => place(&need).await?,
+            },
         },
     };
     let link = placed.link(&need)?;
@@ -188,20 +192,43 @@ async fn first_that_fits(need: &Need<'_>) -> Result<Arc<Member>> {
 fn host_of_match(pool: &Pool, request: &pb::GetOrCreateRequest) -> Option<Arc<Member>> {
     let claim = pool.registry.claim(&request.workspace_id);
     let matches = |it: &&Arc<pb::Binding>| {
-        (&it.agent_id, &it.reuse_key, &it.name) == (&request.agent_id, &request.reuse_key, &request.name)
-            && (!it.name.is_empty()
-                || it.acp == request.acp && it.branch == request.worktree && it.parent_terminal_id.is_empty())
+        // Only the host that has a name or a conversation can keep it from being doubled.
+        let is_same = |wanted: &str, own: &str| !wanted.is_empty() && wanted == own;
+        let is_named = is_same(&request.name, &it.name) || is_same(&request.resume_session_id, &it.agent_session_id);
+        let is_reusable = (&it.agent_id, &it.reuse_key, it.acp, &it.branch)
+            == (&request.agent_id, &request.reuse_key, request.acp, &request.worktree)
+            && [&it.name, &it.parent_terminal_id, &request.name, &request.resume_session_id]
+                .iter()
+                .all(|it| it.is_empty())
             && fits(&request.definition_id, &it.definition_id)
-            && fits(&request.resume_session_id, &it.agent_session_id)
             && fits(&request.owner_ui_session_id, &it.owner_ui_session_id)
             && (request.include_external || !it.external)
-            && it.state() != pb::AgentState::Suspended
-            && !(it.unreachable && claim.excused.contains(&it.host))
+            && it.state() != pb::AgentState::Suspended;
+        (is_named || is_reusable) && !(it.unreachable && claim.excused.contains(&it.host))
     };
-    let rank =
-        |it: &&Arc<pb::Binding>| (claim.host.as_ref() == Some(&it.host), !it.unreachable, Reverse(it.host.clone()));
+    let rank = |it: &&Arc<pb::Binding>| {
+        let started = it.started_at.map(|at| (at.seconds, at.nanos));
+        (claim.host.as_ref() == Some(&it.host), !it.unreachable, started, Reverse(it.host.clone()))
+    };
     let best = pool.board.lock().in_workspace(&request.workspace_id).filter(matches).max_by_key(rank).cloned();
     pool.member(&best?.host)
+}
+
+/// For a workspace on several hosts, the one on which the conversation to resume has ended.
+async fn host_of_conversation(pool: &Pool, request: &pb::GetOrCreateRequest) -> Option<Arc<Member>> {
+    let wanted = Some(&request.resume_session_id).filter(|id| !id.is_empty())?;
+    let audience = pool.audience(&request.workspace_id).ok().filter(|it| it.is_sure && it.members.len() > 1)?;
+    let list = pb::ListResumableRequest { workspace_id: request.workspace_id.clone() };
+    let mut found = None;
+    for member in audience.members {
+        // The other host may have resumed it since.
+        let link = member.link().ok()?;
+        let ask = link.ask::<pb::ListResumableResponse>("/agenthost.v1.AgentService/ListResumable", &list);
+        if member.unless_slow(ask).await.ok()?.sessions.iter().any(|it| it.agent_session_id == *wanted) {
+            found = Some(member);
+        }
+    }
+    found
 }
 
 /// The workspace's host. One is chosen and claimed if it has none.
@@ -241,7 +268,7 @@ async fn place_on(member: Arc<Member>, need: &Need<'_>) -> Result<Placed> {
         let mut is_open_elsewhere = false;
         for other in audience.members.iter().filter(|other| audience.is_sure && other.name != member.name) {
             let link = other.link().map_err(|status| must_wait(&other.name, &status))?;
-            is_open_elsewhere |= presence(&link, workspace).await? == Presence::Open;
+            is_open_elsewhere |= presence(&link, workspace).await?.0 == Presence::Open;
         }
         // A host that cannot launch it gets no claim, and says why itself.
         if is_open_elsewhere || fit(&link, need).await.is_err_and(|status| status.code() != Code::Unavailable) {
@@ -290,7 +317,7 @@ async fn choose(need: &Need<'_>, excused: &BTreeSet<String>) -> Result<Arc<Membe
     }
     offers.sort_by(|one, other| other.member.name.cmp(&one.member.name));
     if let Some(holder) =
-        offers.iter().filter(|it| it.presence > Presence::Nothing).max_by_key(|it| (it.presence, it.fit.is_ok()))
+        offers.iter().filter(|it| it.presence.0 > Presence::Nothing).max_by_key(|it| (it.presence, it.fit.is_ok()))
     {
         return Ok(holder.member.clone());
     }
@@ -320,9 +347,9 @@ async fn offer(member: &Arc<Member>, need: &Need<'_>) -> Result<Offer> {
     }
 }
 
-async fn presence(link: &Link, workspace: &str) -> Result<Presence> {
+async fn presence(link: &Link, workspace: &str) -> Result<(Presence, Option<(i64, i32)>)> {
     if workspace.is_empty() {
-        return Ok(Presence::Nothing);
+        return Ok((Presence::Nothing, None));
     }
     let workspace_id = || workspace.to_owned();
     let terminals = pb::ListTerminalsRequest { workspace_id: workspace_id() };
@@ -334,13 +361,16 @@ async fn presence(link: &Link, workspace: &str) -> Result<Presence> {
         link.ask::<pb::ListProcessesResponse>("/agenthost.v1.ProcessService/ListProcesses", &processes),
         link.has_turns(pb::ListTurnsRequest { workspace_id: workspace_id(), ..Default::default() }),
     )?;
-    Ok(if !terminals.terminals.is_empty() {
+    let times =
+        terminals.terminals.iter().map(|it| it.created_at).chain(resumable.sessions.iter().map(|it| it.ended_at));
+    let presence = if !terminals.terminals.is_empty() {
         Presence::Open
     } else if has_turns || !resumable.sessions.is_empty() || !processes.processes.is_empty() {
         Presence::Past
     } else {
         Presence::Nothing
-    })
+    };
+    Ok((presence, times.flatten().map(|at| (at.seconds, at.nanos)).max()))
 }
 
 /// The host's status, if it has the agent and the folder.

@@ -24,6 +24,8 @@ pub struct Quirks {
     pub subagent_update: Option<Fields>,
     /// Text that comes while a call runs is the call's or a subagent's, and no part of the reply.
     pub speaks_in_calls: bool,
+    /// An update like this begins work that outlasts the turn unseen, so the agent no longer hibernates.
+    pub detaching_update: Option<Fields>,
     /// It sends the prompt back as the start of its reply.
     pub echoes_prompt: bool,
     /// Of several options to allow a call once, the first does just that. Otherwise none counts as an approval.
@@ -79,6 +81,7 @@ impl Default for Quirks {
             login_error: None,
             subagent_update: None,
             speaks_in_calls: false,
+            detaching_update: None,
             echoes_prompt: false,
             first_allow_is_once: false,
             title_is_command: false,
@@ -120,6 +123,10 @@ impl Quirks {
 
     pub fn counts_tokens(&self, greeting: &Value) -> bool {
         self.usage_if.as_ref().is_none_or(|fields| fields.all_match(greeting))
+    }
+
+    pub fn is_detaching_update(&self, update: &Value) -> bool {
+        self.detaching_update.as_ref().is_some_and(|fields| fields.all_match(update))
     }
 
     pub fn is_failure_update(&self, update: &Value) -> bool {

@@ -10,6 +10,7 @@ use futures_util::{StreamExt, future};
 use tokio::sync::{mpsc, watch};
 
 use super::Host;
+use super::life::Opened;
 use crate::drivers::StateAccess;
 use crate::drivers::bridge::messages::{Event, Order};
 use crate::drivers::bridge::{Contact, Link};
@@ -42,7 +43,7 @@ impl Host {
         let (host, (orders, to_bridge)) = (self.shared(), mpsc::channel(WAITING_ORDERS));
         self.spawn(async move {
             let (heard, unsaved) = watch::channel(host.read(|state| state.bindings().heard_until(&id)));
-            let call = BridgeCall { host: &host, link: &link, caller, orders: &orders };
+            let call = BridgeCall { host: &host, opened: &opened, link: &link, caller, orders: &orders };
             let work = future::select(Box::pin(call.hear(events, heard)), Box::pin(call.confirm(unsaved)));
             host.wait(None, work).await.ok();
             link.lose(&orders);
@@ -53,6 +54,7 @@ impl Host {
 
 struct BridgeCall<'a> {
     host: &'a Arc<Host>,
+    opened: &'a Opened,
     link: &'a Link,
     caller: Caller,
     orders: &'a mpsc::Sender<Order>,
@@ -64,9 +66,16 @@ impl BridgeCall<'_> {
         while let Some(request) = events.next().await {
             let (at, event) = (request.monotonic_nanos, serde_json::from_str(&request.payload).ok());
             match &event {
-                Some(Event::Status { last_step, has_draft }) => {
-                    let known = Contact { orders: self.orders.clone(), last_step: *last_step, has_draft: *has_draft };
+                Some(Event::Status { standing, .. }) if standing.is_restarting => {
+                    contact = None;
+                    self.link.lose(self.orders);
+                    continue;
+                }
+                Some(Event::Status { last_step, standing }) => {
+                    let known = Contact { orders: self.orders.clone(), last_step: *last_step, standing: *standing };
                     self.link.set(contact.insert(known).clone());
+                    // What kept the agent awake may have ended.
+                    self.opened.driver.wake(None);
                     continue;
                 }
                 Some(Event::Unfit { ask, why }) => {

@@ -260,6 +260,8 @@ impl Sleeper<'_> {
         };
         let why = if terminal.is_viewed() {
             "somebody views its terminal"
+        } else if driver.link().is_some_and(|link| link.has_work()) {
+            "a call or a subagent of its own may still be at work"
         } else if !self.host.can_save() {
             return Err(Kept::ForNow(CANNOT_SAVE.into()));
         } else if self.host.catalog.agent(&self.launch.identity.agent).is_err() {

@@ -271,6 +271,7 @@ impl AgentService for Api {
         let titles =
             self.host.history.titles(sessions.iter().map(|ended| ended.conversation.to_string()).collect()).await;
         let sessions = sessions.into_iter().zip(titles).map(|(ended, title)| pb::ResumableSession {
+            acp: ended.acp,
             agent_id: ended.agent.to_string(),
             agent_session_id: ended.conversation.to_string(),
             definition_id: text_of(&ended.definition),

@@ -82,6 +82,7 @@ frozen! {
     struct Resumable = core::Resumable {
         agent: String, conversation as "session": String, definition: Option<String>, cwd: Option<String>,
         ended_at: SystemTime, reason: RemovalReason,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")] acp: bool,
     }
 
     struct Lane = core::SavedLane {

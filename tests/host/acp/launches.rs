@@ -81,6 +81,20 @@ async fn it_wakes_from_hibernation_in_its_conversation_and_with_its_model() {
 }
 
 #[tokio::test]
+async fn work_that_outlasts_a_turn_keeps_it_awake_and_a_resume_record_has_its_way() {
+    for fields in [json!({"status": "in_progress"}), json!({"status": "completed", "title": "Spawn"})] {
+        let request = GetOrCreateRequest { hibernate_after: millis(100), ..Default::default() };
+        let host = host_with("", "quirks.detaching_update = { '/title' = 'Spawn' }").await;
+        let (agent, mut call) = (Scripted::launch_on(host, request).await, shell("a", "make"));
+        call.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+        agent.play(json!([["update", "tool_call", call], ["say", "It runs."]])).await;
+        agent.host.until_explained(agent.terminal(), "may still be at work").await;
+        agent.host.dispose(agent.terminal()).await;
+        assert!(agent.host.resumable().await[0].acp);
+    }
+}
+
+#[tokio::test]
 async fn one_that_cannot_resume_never_hibernates() {
     let request = GetOrCreateRequest { hibernate_after: millis(100), ..Default::default() };
     let agent = Scripted::launch_on(host_with("forgetful", "").await, request).await;

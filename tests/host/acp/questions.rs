@@ -71,6 +71,33 @@ async fn a_policy_judges_the_command_wherever_the_agent_put_it_and_allows_none_t
 }
 
 #[tokio::test]
+async fn no_path_is_left_out_and_no_approval_reaches_a_command_that_has_changed() {
+    let agent = Scripted::start("").await;
+    let paths = json!({"source": "src/Makefile", "destination": "Makefile"});
+    let steps = script(json!([["ask", [{"toolCallId": "a", "kind": "move", "title": "mv", "rawInput": paths}]]]));
+    let policy = Policy { allow: vec!["edit(src/**)".into()], otherwise: Otherwise::Deny.into(), ..Default::default() };
+    let turn = agent.send_as(&steps, PromptRequest { policy: Some(policy), ..Default::default() }).await;
+    assert_eq!(agent.ended(&turn).await.denied, ["move: src/Makefile\nMakefile"]);
+
+    let (gate, options) = (agent.gate("gate"), json!([{"optionId": "y", "name": "Yes", "kind": "allow_once"}]));
+    let ask =
+        json!(["begin_request", "session/request_permission", {"toolCall": {"toolCallId": "a"}, "options": options}]);
+    let change = json!(["update", "tool_call_update", shell("a", "rm x")]);
+    agent
+        .send(json!([
+            ["update", "tool_call", shell("a", "ls")],
+            ask,
+            ["until_opened", gate],
+            change,
+            ["until_cancelled"]
+        ]))
+        .await;
+    assert_eq!(agent.questions(1).await[0].text, "execute: ls");
+    open(&gate).await;
+    agent.questions(0).await;
+}
+
+#[tokio::test]
 async fn a_form_gets_its_values_in_its_own_types_and_stays_open_for_one_that_does_not_fit() {
     let agent = Scripted::start("").await;
     let colours = json!({"type": "string", "oneOf": [{"const": "r", "title": "Red"}]});

@@ -20,6 +20,7 @@ pub struct Resumable {
     pub cwd: Option<Arc<str>>,
     pub ended_at: SystemTime,
     pub reason: RemovalReason,
+    pub acp: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -78,6 +79,7 @@ impl EndedConversations {
             cwd: binding.began_in.clone().or_else(|| binding.cwd.clone()),
             ended_at: now,
             reason,
+            acp: binding.brief().acp,
         };
         list.insert(0, latest);
         self.changed_workspaces.insert(binding.workspace.clone());

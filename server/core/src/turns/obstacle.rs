@@ -20,7 +20,7 @@ pub enum Obstacle {
     Waking,
     #[error("The agent is still starting.")]
     Starting,
-    #[error("The agent's bridge has not called the host yet.")]
+    #[error("The agent's bridge is not ready.")]
     NoBridge,
     #[error("The agent is no longer in the config file.")]
     UnknownAgent,

@@ -2,7 +2,7 @@
 
 use tokio::sync::{mpsc, oneshot, watch};
 
-use super::messages::Order;
+use super::messages::{Order, Standing};
 
 /// The answerer holds this until it has closed the question, and no later event is heard before.
 type Receipt = Result<oneshot::Sender<()>, String>;
@@ -19,12 +19,16 @@ pub struct Contact {
     pub orders: mpsc::Sender<Order>,
     /// The time of its latest step that has been heard.
     pub last_step: u64,
-    pub has_draft: bool,
+    pub standing: Standing,
 }
 
 impl Link {
     pub fn set(&self, contact: Contact) {
         self.contact.send_replace(Some(contact));
+    }
+
+    pub fn has_work(&self) -> bool {
+        self.contact.borrow().as_ref().is_some_and(|contact| contact.standing.has_work)
     }
 
     /// The call of these `orders` has ended. A later one may have taken its place.

@@ -4,7 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 
-pub use crate::catalog::{NEEDS_LOGIN, Quirks, UsageMeaning};
+pub use crate::catalog::{NEEDS_LOGIN, Quirks, UsageMeaning, parse_payload};
 
 /// The name of every event of a bridge. Its payload is an [`Event`].
 pub const EVENT_NAME: &str = "Bridge";
@@ -30,10 +30,11 @@ pub enum Event {
     Hello {
         format: u32,
     },
-    /// Follows all that is sent again after a `Hello`, and each change of `has_draft`.
+    /// Follows all that is sent again after a `Hello`, and each change of `standing`.
     Status {
         last_step: u64,
-        has_draft: bool,
+        #[serde(flatten)]
+        standing: Standing,
     },
     /// An answer does not fit its form, and the question stays open.
     Unfit {
@@ -64,6 +65,16 @@ pub enum Event {
     Exited {
         why: String,
     },
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Standing {
+    pub has_draft: bool,
+    /// The agent may be at work though no turn runs.
+    pub has_work: bool,
+    /// The bridge takes no order meanwhile.
+    pub is_restarting: bool,
 }
 
 impl Event {

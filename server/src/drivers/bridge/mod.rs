@@ -177,7 +177,7 @@ impl<H: StateAccess> Driver for BridgeDriver<H> {
     }
 
     fn obstacle(&self, thorough: bool) -> Option<Obstacle> {
-        let has_draft = self.link.contact.borrow().as_ref().map(|contact| contact.has_draft);
+        let has_draft = self.link.contact.borrow().as_ref().map(|contact| contact.standing.has_draft);
         let lane = self.lane().filter(|_| thorough)?;
         self.hindrance(&lane, has_draft.is_some()).or((has_draft == Some(true)).then_some(Obstacle::Draft))
     }
