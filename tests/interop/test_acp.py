@@ -53,7 +53,8 @@ if CHOSEN:
             assert_answered(agent, agent.ask(tag), tag)
             [request] = agent.requests_with(tag)
             # Its name may have the provider's before it.
-            assert (re.split("[/:]", model)[-1] or "mock") in request["model"]
+            is_used = (re.split("[/:]", model)[-1] or "mock") in request["model"]
+            assert is_used != SPEAKERS[release].ignores_model
 
             if SPEAKERS[release].leaves_tmux:
                 agent.host.sandbox.end_tmux()

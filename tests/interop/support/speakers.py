@@ -60,6 +60,8 @@ class Speaker:
     login: Login = Login.LAUNCH
     # What a launch asks for to get another model than the usual one. Empty where the agent offers no choice.
     other_model: str = OTHER_MODEL
+    # It says yes to that, and keeps the model that it had.
+    ignores_model: bool = False
     # Each with its reason.
     lacks: Mapping[Need, str] = field(default_factory=dict)
 
@@ -106,6 +108,7 @@ SPEAKERS = {
         subagents=Subagents.NONE,
         tells_errors=False,
         login=Login.PROMPT,
+        ignores_model=True,
         other_model=f"mastracode/mock/{OTHER_MODEL}",
         lacks={
             Need.QUESTIONS: "the agent answers its model's questions itself",
