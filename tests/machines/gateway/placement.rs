@@ -26,6 +26,25 @@ async fn a_new_workspace_goes_to_the_most_room_and_stays_there_after_its_agent_h
     rig.gateway.place(on("b", "old")).await.unwrap();
     let moved = rig.gateway.place(GetOrCreateRequest { reuse_key: "2".into(), ..echo("old") }).await.unwrap();
     assert_eq!(moved.host, "b");
+
+    ok(rig.gateway.agents().close_workspace(CloseWorkspaceRequest { workspace_id: "old".into() })).await;
+    rig.crash_gateway().await;
+    assert_eq!(rig.gateway.client.get_or_create(echo("old")).await.unwrap().binding.unwrap().host, "b");
+}
+
+#[tokio::test]
+async fn a_name_and_a_conversation_are_found_on_a_workspaces_second_host() {
+    let rig = Rig::with([ROOMY, ROOMY], PATIENT).await;
+    rig.gateway.place(on("a", "w")).await.unwrap();
+    let named = GetOrCreateRequest { name: "y".into(), reuse_key: "k".into(), ..on("b", "w") };
+    let there = rig.gateway.place(named).await.unwrap();
+    let twin = rig.gateway.place(GetOrCreateRequest { name: "y".into(), ..echo("w") }).await;
+    refused(twin, Code::AlreadyExists, "NAME_IN_USE");
+
+    let resume = GetOrCreateRequest { resume_session_id: there.agent_session_id, reuse_key: "k".into(), ..echo("w") };
+    assert_eq!(rig.gateway.place(resume.clone()).await.unwrap().terminal_id, there.terminal_id);
+    rig.gateway.dispose(&there.terminal_id).await;
+    assert_eq!(rig.gateway.place(resume).await.unwrap().host, "b");
 }
 
 #[tokio::test]
