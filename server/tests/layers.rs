@@ -190,6 +190,7 @@ fn each_kind_of_code_stays_in_its_room() {
                 "host/reports.rs",
                 "host/waiting_hooks.rs",
                 "rpc",
+                "typed_folder",
                 "wire",
             ],
         ),

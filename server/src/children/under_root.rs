@@ -22,7 +22,9 @@ impl Children {
             let bound = table.get(agent.pid).ok_or(io::ErrorKind::NotFound)?;
             let own = own_processes(&table, if is_bridge { behind_bridge(&table, bound) } else { bound });
             let other = disposal.members(&table).into_iter().filter(|member| !own.contains(member));
-            Ok(other.min_by_key(|member| member.started).and_then(|member| table.get(member.pid).cloned()))
+            Ok(other
+                .min_by_key(|member| (member.started, member.pid))
+                .and_then(|member| table.get(member.pid).cloned()))
         };
         slow::blocking(find).await
     }

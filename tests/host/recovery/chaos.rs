@@ -319,7 +319,13 @@ impl Batch {
                 );
                 tally.check("turns left open", is_final(&turn), (text, &turn));
                 tally.check("turns with a wrong outcome", is_true || !is_final(&turn), (text, &turn));
-                tally.check("outcomes changed", !is_final(told) || *told == turn, (text, told, &turn));
+                // The times are the history's, which a full disk and a crash can lose.
+                let outcome = |turn: &Turn| Turn { created_at: None, started_at: None, ended_at: None, ..turn.clone() };
+                tally.check(
+                    "outcomes changed",
+                    !is_final(told) || outcome(told) == outcome(&turn),
+                    (text, told, &turn),
+                );
             }
         }
         let sent: BTreeSet<_> = agents.iter().flat_map(|agent| &agent.turns).map(|(text, _)| text).collect();

@@ -54,7 +54,10 @@ fn the_docs_list_every_agent_at_its_tested_version() {
     let docs = fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/agents.md")).unwrap();
     for agent in catalog().agents().filter(|agent| agent.id.as_str() != "echo") {
         let version = Some(agent.spec.tested_version.as_str()).filter(|version| !version.is_empty());
-        let row = format!("| `{}` | {} |", agent.id, version.unwrap_or("untested"));
-        assert!(docs.contains(&row), "docs/agents.md lacks {row}");
+        let (id, version) = (format!("| `{}` |", agent.id), format!("| {} |", version.unwrap_or("untested")));
+        assert!(
+            docs.lines().any(|row| row.starts_with(&id) && row.contains(&version)),
+            "docs/agents.md lacks {id} {version}"
+        );
     }
 }
