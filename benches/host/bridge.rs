@@ -29,8 +29,8 @@ pub async fn bridge() -> Result<()> {
         GetOrCreateRequest { workspace_id: WORKSPACE.into(), agent_id: "scripted".into(), env, ..Default::default() };
     let binding = host.client.agents().get_or_create(launch).await?.into_inner().binding.context("no binding")?;
     let prompt = async |text: &str| {
-        let (terminal_id, wait) = (binding.terminal_id.clone(), Duration::from_secs(120).try_into().ok());
-        let request = PromptRequest { terminal_id, text: text.into(), wait, ..Default::default() };
+        let terminal_id = binding.terminal_id.clone();
+        let request = PromptRequest { terminal_id, text: text.into(), wait: true, ..Default::default() };
         anyhow::Ok(host.client.agents().prompt(request).await?.into_inner().turn.unwrap_or_default().reply)
     };
     let mut bare = BareClient::start(&host)?;

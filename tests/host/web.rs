@@ -252,7 +252,7 @@ async fn a_stop_drops_a_token_of_the_first_release_and_keeps_its_port() {
         let (address, _) = link(&host).await;
         host.crash().await;
         let (port, token) = (address.rsplit(':').next().unwrap(), "0".repeat(64));
-        host.write("state/dashboard.json", &format!(r#"{{"port":{port},"token":"{token}"}}"#));
+        host.write("state/dashboard.json", format!(r#"{{"port":{port},"token":"{token}"}}"#));
         host.start_again().await;
         assert!(admits(&address, &token).await);
 

@@ -43,7 +43,8 @@ def reports(sandbox: Sandbox, agent_id: str, events: list[object], hook_code: st
     log.write_text("")
     (sandbox.project / "driver.mjs").write_text(f"const events = {json.dumps(events)};{DRIVERS[agent_id]}")
     sandbox.run(paths.node(), "driver.mjs", env={"AGENTHOST_TERMINAL_ID": "one", "AGENTHOST_BIN": str(hook)})
-    told = map(json.loads, log.read_text().splitlines())
+    # Those for the history go in batches, by the clock.
+    told = [it for it in map(json.loads, log.read_text().splitlines()) if it["hook_event_name"] != "Progress"]
     fields = ("hook_event_name", "last_assistant_message", "reason")
     return ", ".join(" ".join(report[field] for field in fields if field in report) for report in told)
 

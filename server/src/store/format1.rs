@@ -275,13 +275,13 @@ enum Label {
     #[serde(rename = "terminal/1")]
     Terminal(Box<TerminalSpec>),
     #[serde(rename = "process/1")]
-    Process(ProcessSpec),
+    Process(Box<ProcessSpec>),
 }
 
 pub fn write_label(label: &core::Label) -> Vec<u8> {
     let frozen = match label {
         core::Label::Terminal(spec) => Label::Terminal(Box::new(spec.freeze())),
-        core::Label::Process(spec) => Label::Process(spec.freeze()),
+        core::Label::Process(spec) => Label::Process(Box::new(spec.freeze())),
     };
     serde_json::to_vec(&frozen).unwrap_or_default()
 }
@@ -289,7 +289,7 @@ pub fn write_label(label: &core::Label) -> Vec<u8> {
 pub fn read_label(bytes: &[u8]) -> Result<core::Label, Unreadable> {
     Ok(match serde_json::from_slice(bytes)? {
         Label::Terminal(spec) => core::Label::Terminal(Stored::thaw(*spec)?),
-        Label::Process(spec) => core::Label::Process(Stored::thaw(spec)?),
+        Label::Process(spec) => core::Label::Process(Stored::thaw(*spec)?),
     })
 }
 
