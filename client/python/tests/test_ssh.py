@@ -96,13 +96,15 @@ def test_a_program_that_never_closes_its_client_ends_quietly(sandbox: Sandbox, f
 
 def test_a_reconnect_does_not_undo_a_stop(far: Sandbox) -> None:
     with Client(URL, patience=1) as client:
+        stops = []
 
-        def stop_the_host(_: v1.Question) -> None:
-            far.agenthost("stop")
+        def is_live_again(_: object) -> bool:
+            stops.append(None if stops else far.agenthost("stop"))
+            return len(stops) > 1
 
         with pytest.raises(AgentHostError) as failure:
-            client.ask("echo", "echo:ask", workspace=far.project, on_question=stop_the_host)
-        assert failure.value.reason == "HOST_UNREACHABLE"
+            client.watch().until(is_live_again, timeout=8)
+        assert (failure.value.reason, len(stops)) == ("WAIT_TIMEOUT", 1)
         assert far.agenthost("status", check=False).returncode == 1
     with Client(URL) as client:
         assert client.status().counts.terminals == 0
