@@ -9,8 +9,9 @@ use std::{
 use agenthost_client::{
     Client, StatusExt, TurnFilter, is_final, random_id,
     v1::{
-        Approve, Binding, CheckPolicyRequest, Deny, DisposeTerminalRequest, GetOrCreateRequest, InterruptRequest,
-        ListAgentsRequest, Policy, PromptRequest, RespondRequest, Turn, TurnStatus, respond_request::Response,
+        Approve, Binding, CheckPolicyRequest, Deny, DisposeTerminalRequest, FindTurnRequest, GetOrCreateRequest,
+        InterruptRequest, ListAgentsRequest, Policy, PromptRequest, RespondRequest, Turn, TurnStatus,
+        respond_request::Response,
     },
 };
 use anyhow::{Context, Result, anyhow, ensure};
@@ -257,6 +258,14 @@ async fn launch_and_prompt(
 ) -> Result<(String, Vec<String>), tonic::Status> {
     let mut ignored = Vec::new();
     if prompt.terminal_id.is_empty() {
+        // A repeat must launch nothing, also when its delegate has closed.
+        if !prompt.request_id.is_empty() {
+            let (request_id, text) = (prompt.request_id.clone(), prompt.text.clone());
+            let request = FindTurnRequest { workspace_id: launch.workspace_id.clone(), request_id, text };
+            if let Some(turn) = client.agents().find_turn(request).await?.into_inner().turn {
+                return Ok((turn.turn_id, ignored));
+            }
+        }
         let found = client.get_or_create(launch).await?;
         prompt.terminal_id = found.binding.unwrap_or_default().terminal_id;
         ignored = found.ignored;

@@ -111,7 +111,7 @@ fn it_cannot_approve_close_a_persons_agent_or_see_another_workspace_unless_told(
 fn a_cancelled_call_leaves_the_turn_running() {
     let (user, own) = User::with_echo();
     let mut session = Session::open(&user, &own, &[]);
-    let arguments = json!({"agent": "echo", "name": "slow", "text": "echo:wait"});
+    let arguments = json!({"agent": "echo", "name": "slow", "text": "echo:wait", "request_id": "r"});
     let id = session.begin("tools/call", json!({"name": "ask", "arguments": arguments}));
     eventually("it works", || user.run(&["list"]).stdout.contains("working"));
     session.send(json!({"method": "notifications/cancelled", "params": {"requestId": id}}));
@@ -121,5 +121,6 @@ fn a_cancelled_call_leaves_the_turn_running() {
     session.call("interrupt", json!({"agent": "slow"})).unwrap();
     assert_eq!(session.call("wait", json!({"turn_id": turn_id})).unwrap()["status"], "interrupted");
     session.call("close", json!({"agent": "slow"})).unwrap();
+    assert_eq!(session.call("ask", arguments).unwrap()["turn_id"], turn_id);
     assert_eq!(user.json(&["status"])["counts"]["terminals"], 1);
 }
