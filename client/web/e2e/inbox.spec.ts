@@ -12,7 +12,7 @@ import {
   test,
   workspaces,
 } from "./support/fixtures.js";
-import { refuse, showBindings } from "./support/gateway.js";
+import { leaveOutHost, refuse, showBindings } from "./support/gateway.js";
 
 test("after time away the inbox says who finished, failed, was interrupted or died, until each is seen", async ({
   page,
@@ -190,6 +190,18 @@ test("a gateway's hosts show, and an agent out of reach has no state and needs n
   await expect(page).toHaveTitle("agenthost");
   await row(page, far).click();
   await expect(page.getByRole("heading", { name: "far in shop build-box" })).toBeVisible();
+});
+
+test("what a gateway left out is said to be missing, and comes when its host answers", async ({ page, host }) => {
+  const [far, near] = [await host.launch("far"), await host.launch("near")];
+  await host.turn(far, "echo:fail Out of credit");
+  await leaveOutHost(page, "build-box");
+  await page.goto(await host.link());
+  await expect(page.getByRole("main")).toContainText("What happened on build-box is missing");
+  await page.unrouteAll();
+  await host.turn(near, "hello");
+  await expect(news(page)).toHaveText([/hello/, /Out of credit/]);
+  await expect(page.getByRole("main")).not.toContainText("is missing");
 });
 
 for (const [code, words] of [

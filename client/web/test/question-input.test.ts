@@ -39,6 +39,7 @@ test.each([
     },
     [["-a"], ["+b"]],
   ],
+  [{ diffs: [{ type: "diff", path: "/a", oldText: null, newText: "b" }] }, [["@@ /a", "+b"]]],
   [{ command: "*** Begin Patch\n-a\n+b" }, [["*** Begin Patch", "-a", "+b"]]],
 ])("%j is all in its diffs", (input, diffs) => {
   expect(edits(input)).toEqual({ diffs, rest: [] });

@@ -8,6 +8,14 @@ export async function refuse(page: Page, code: Code, ...methods: string[]): Prom
   await page.route(new RegExp(`/(${methods.join("|")})$`), (route) => route.fulfill({ headers }));
 }
 
+/** Has every list of turns come back empty, as from a gateway whose host `name` has them and does not answer. */
+export async function leaveOutHost(page: Page, name: string): Promise<void> {
+  const headers = { "content-type": "application/grpc-web+proto", "agenthost-missing-hosts": name };
+  const trailer = Buffer.from("grpc-status: 0\r\n");
+  const body = Buffer.concat([Buffer.from([0, 0, 0, 0, 0, 128, 0, 0, 0, trailer.length]), trailer]);
+  await page.route(/\/ListTurns$/, (route) => route.fulfill({ headers, body }));
+}
+
 /** Has the page's watch show these bindings of one workspace, with the fields that only a gateway sets. */
 export async function showBindings(page: Page, bindings: Binding[]): Promise<void> {
   const snapshot = { case: "snapshot", value: { workspaceId: bindings[0]?.workspaceId, bindings } } as const;

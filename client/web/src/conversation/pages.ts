@@ -1,5 +1,5 @@
 import type { Timestamp } from "@bufbuild/protobuf/wkt";
-import type { CallOptions, Client } from "@connectrpc/connect";
+import { type CallOptions, type Client, Code, ConnectError } from "@connectrpc/connect";
 
 import type { AgentService, Turn } from "../gen/agenthost/v1/agent_service_pb.js";
 import { compareTimestamps } from "../time.js";
@@ -45,9 +45,14 @@ export class Pages {
 
   async #read(more: TurnFilter, options: CallOptions, isLast: (page: Turn[]) => boolean): Promise<Listing> {
     const turns: Turn[] = [];
+    let absent = "";
+    const onHeader = (headers: Headers) => void (absent ||= headers.get("agenthost-missing-hosts") ?? "");
     for (let { pageToken } = more; ;) {
-      const page = await this.#agents.listTurns({ ...this.#filter, ...more, pageSize: PAGE_SIZE, pageToken }, options);
+      const request = { ...this.#filter, ...more, pageSize: PAGE_SIZE, pageToken };
+      const page = await this.#agents.listTurns(request, { ...options, onHeader });
       turns.push(...page.turns);
+      // A gateway's list leaves out a host that may have them.
+      if (absent && turns.length === 0) throw new ConnectError(`${absent} does not answer.`, Code.Unavailable);
       pageToken = page.nextPageToken;
       if (!pageToken || isLast(page.turns)) return { turns, pageToken };
     }

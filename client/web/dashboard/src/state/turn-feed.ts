@@ -97,7 +97,10 @@ export class TurnFeed {
     return true;
   }
 
-  async #read(options: CallOptions): Promise<boolean> {
+  async #read(given: CallOptions): Promise<boolean> {
+    let absent = "";
+    const onHeader = (headers: Headers) => void (absent ||= headers.get("agenthost-missing-hosts") ?? "");
+    const options = { ...given, onHeader };
     const expected = new Map(this.#expected);
     const bindings = [...expected.values()].map(({ binding }) => binding);
     const isFresh = this.#latest === undefined;
@@ -125,6 +128,11 @@ export class TurnFeed {
       if (this.#latest !== undefined) this.#latest = Math.max(this.#latest, createdAt);
       if (isTurnOpen(turn)) this.#open.set(turn.turnId, { terminalId: turn.terminalId, createdAt });
       else this.#open.delete(turn.turnId);
+    }
+    // A gateway has left these hosts out, so the next reading begins anew.
+    if (absent) {
+      this.#latest = undefined;
+      this.problem.set(`What happened on ${absent} is missing here until it answers.`);
     }
     const ended = turns.filter((turn) => !isTurnOpen(turn));
     for (const [terminalId, wait] of expected) {

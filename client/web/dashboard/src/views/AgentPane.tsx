@@ -52,7 +52,7 @@ export function AgentPane({ workspaceId, terminalId }: Props): ReactNode {
   const chosen = useStore(wideLayout);
   // A shell in which a person starts an agent stays in sight.
   const [wasShell, setWasShell] = useState(false);
-  if (live && row && !agent && !wasShell) setWasShell(true);
+  if (live && row && !agent && !binding && !wasShell) setWasShell(true);
   const isExternal = (agent ?? row?.terminal)?.external ?? false;
   const preferred = isWide ? chosen : narrowLayout;
   const kept = wasShell && preferred === "Conversation" ? "Terminal" : preferred;

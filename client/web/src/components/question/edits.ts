@@ -17,6 +17,14 @@ type Input = Record<string, unknown>;
 
 /** The changes of files that a call's input holds, and the names of the members that they stand for. */
 export function editsIn(input: Input): { diffs: string[][]; used: string[] } {
+  // Over ACP, each file's change is there whatever the tool's own input is. A new file has no old text.
+  const files = Array.isArray(input.diffs) ? (input.diffs as (Input | null)[]) : [];
+  const ofFiles = files.flatMap((file) => {
+    const change = replacementIn({ oldText: file?.oldText ?? "", newText: file?.newText });
+    return change && typeof file?.path === "string" ? [[`@@ ${file.path}`, ...change.lines]] : [];
+  });
+  if (files.length > 0 && ofFiles.length === files.length) return { diffs: ofFiles, used: ["diffs"] };
+
   const single = replacementIn(input);
   if (single) return { diffs: [single.lines], used: single.used };
 
