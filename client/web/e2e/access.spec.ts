@@ -173,7 +173,11 @@ test("names, titles, questions and replies stay text", async ({ page, host }) =>
 
   await host.turn(await host.launch("other"), markup("news"));
   await page.getByRole("link", { name: "Inbox" }).click();
-  await expect(news(page).locator(".ah-markdown").filter({ hasText: markup("news") })).toBeVisible();
+  await expect(
+    news(page)
+      .locator(".ah-markdown")
+      .filter({ hasText: markup("news") }),
+  ).toBeVisible();
   await expect(page.locator(".made, img[src=x]")).toHaveCount(0);
 });
 

@@ -1,8 +1,5 @@
 /* global Notes, OpenQuestions, harmless, report, stepTokens, takeRequests, textOf */
 
-/** How long a question waits for the text above its call. */
-const TEXT_WAITS_MS = 500;
-
 export const Agenthost = async (context) => {
   /** Each subagent's session, with the session that started it. */
   const parents = new Map();
@@ -10,9 +7,6 @@ export const Agenthost = async (context) => {
   /** The tool and the input of each call that is under way, by its id. */
   const calls = new Map();
   const noted = new Set();
-  /** The calls whose parts have been published, and the questions about others, by their ids. */
-  const published = new Set();
-  const early = new Map();
   /** The session that was prompted last. Others may run on behind it. */
   let session;
   let turn;
@@ -43,16 +37,7 @@ export const Agenthost = async (context) => {
     if (!payload) tell("PermissionRequest", told);
   }
 
-  /** OpenCode can ask about a call before it has published the text above it. */
-  function askInOrder(kind, question) {
-    const call = question.tool?.callID;
-    if (!call || published.has(call)) return ask(kind, question);
-    early.set(question.id, { call, tell: () => early.delete(question.id) && ask(kind, question) });
-    setTimeout(harmless(() => early.get(question.id)?.tell()), TEXT_WAITS_MS).unref();
-  }
-
   function close(id, refused) {
-    early.get(id)?.tell();
     if (!questions.close(id, refused)) return;
     if (turn) turn.refused ||= refused;
     tell("Answered", { request_id: id });
@@ -61,7 +46,7 @@ export const Agenthost = async (context) => {
   function forgetCalls() {
     questions.forget();
     calls.clear();
-    for (const known of [noted, published, early]) known.clear();
+    noted.clear();
   }
 
   function endTurn() {
@@ -79,8 +64,6 @@ export const Agenthost = async (context) => {
     if (type === "step-finish") notes.usage(id, { ...stepTokens(tokens), model, subagent }, cost);
     // The prompt's parts have no time.
     if (type === "text" && time && !subagent) writing = time.end ? void notes.add("text", id, { text }) : id;
-    if (type === "tool") published.add(callID);
-    for (const { call, tell } of early.values()) if (published.has(call)) tell();
     if (type !== "tool" || state.status === "pending") return;
     noteCall(callID, { tool_name: tool, tool_input: state.input }, sessionID);
     if (state.status !== "running") notes.add("tool_finished", callID, { failed: state.status === "error", subagent });
@@ -124,7 +107,7 @@ export const Agenthost = async (context) => {
     if (!session || !isOurs(sessionID)) return;
     if (turn) harmless(note)(type, properties);
     if (/^(permission|question)\.asked$/.test(type)) {
-      askInOrder(type.split(".")[0], properties);
+      ask(type.split(".")[0], properties);
     } else if (/^(permission|question)\.(replied|rejected)$/.test(type)) {
       close(requestID, type === "question.rejected" || properties.reply === "reject");
     } else if (sessionID === session) {

@@ -58,7 +58,10 @@ impl Speech {
             self.standing = Standing::Work;
         }
         let before = self.partial.as_ref().filter(|partial| partial.message == message).map(|partial| partial.pieces);
-        let is_late = before.is_none() && self.last_message.trim_start().starts_with(text.trim());
+        // After a call, the same words are a new message.
+        let is_late = before.is_none()
+            && self.standing != Standing::Work
+            && self.last_message.trim_start().starts_with(text.trim());
         if is_repeat || index.is_some_and(|index| index != before.unwrap_or(0) || is_late) {
             return None;
         }

@@ -53,6 +53,15 @@ fn a_preview_that_comes_after_its_message_is_dropped() {
 }
 
 #[test]
+fn words_that_are_said_again_after_a_call_are_no_late_preview() {
+    let mut record = Record::default();
+    take(&mut record, 0, Note::Text("a".into()));
+    take(&mut record, 1, Note::ToolFinished { call: "c".into(), failed: false });
+    take(&mut record, 2, piece(0, "a"));
+    assert_eq!(said(&record), "a\n\na");
+}
+
+#[test]
 fn past_its_bound_a_turn_has_one_gap_and_still_counts_its_tokens() {
     let mut record = Record::default();
     for key in 0..12 {
