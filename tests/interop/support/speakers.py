@@ -90,7 +90,9 @@ SPEAKERS = {
     "opencode2-acp": Speaker(asks_questions=True, login=Login.NOTHING, other_model=f"mock/{OTHER_MODEL}"),
     "copilot-acp": Speaker(counts_subagents=True, tells_its_model=False, other_model=""),
     "qwen-acp": Speaker(
-        subagents=Subagents.DETACHED, lacks={Need.QUESTIONS: "the agent takes answers by an extension of its own"}
+        other_model="",
+        subagents=Subagents.DETACHED,
+        lacks={Need.QUESTIONS: "the agent takes answers by an extension of its own"},
     ),
     "grok-acp": Speaker(
         subagents=Subagents.DETACHED, lacks={Need.QUESTIONS: "the agent asks by an extension of its own"}
