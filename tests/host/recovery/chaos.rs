@@ -319,8 +319,8 @@ impl Batch {
                 );
                 tally.check("turns left open", is_final(&turn), (text, &turn));
                 tally.check("turns with a wrong outcome", is_true || !is_final(&turn), (text, &turn));
-                // The times are the history's, which a full disk and a crash can lose.
-                let outcome = |turn: &Turn| Turn { created_at: None, started_at: None, ended_at: None, ..turn.clone() };
+                // The other fields are the history's, which a full disk and a crash can lose.
+                let outcome = |it: &Turn| (it.terminal_id.clone(), it.status, it.reply.clone(), it.detail.clone());
                 tally.check(
                     "outcomes changed",
                     !is_final(told) || outcome(told) == outcome(&turn),
