@@ -1,8 +1,11 @@
 use std::time::{Duration, SystemTime};
 
 use agenthost_client::{
-    Client, retry,
-    v1::{GetOrCreateRequest, GetOrCreateResponse, ListResumableRequest, ListResumableResponse, ResumableSession},
+    Client, TurnFilter, retry,
+    v1::{
+        GetOrCreateRequest, GetOrCreateResponse, ListByWorkspaceRequest, ListResumableRequest, ListResumableResponse,
+        ResumableSession, Turn,
+    },
 };
 use anyhow::{Result, ensure};
 use tonic::Status;
@@ -14,6 +17,8 @@ use crate::common::{
     target::Workspace,
     to_proto,
 };
+
+const WORKTREES: &str = "/.agenthost/worktrees/";
 
 /// List the conversations that have ended, as by a reboot, or bring them back in their folders
 #[derive(clap::Args)]
@@ -117,12 +122,22 @@ impl Args {
         session: &ResumableSession,
         globals: &Globals,
     ) -> Result<GetOrCreateResponse, Status> {
+        let Turn { name, branch, worktree, .. } = last_turn(client, workspace_id, session).await.unwrap_or_default();
+        // A launch in a worktree names the folder in the repository itself.
+        let cwd = match worktree.rsplit_once(WORKTREES).zip(session.cwd.strip_prefix(&worktree)) {
+            Some(((repository, _), inside)) => format!("{repository}{inside}"),
+            None => session.cwd.clone(),
+        };
+        let request = ListByWorkspaceRequest { workspace_id: workspace_id.to_owned(), ..Default::default() };
+        let live = retry(|| async { client.agents().list_by_workspace(request.clone()).await }).await?.bindings;
         let request = GetOrCreateRequest {
             workspace_id: workspace_id.to_owned(),
+            name: if live.iter().any(|other| other.name == name) { String::new() } else { name },
+            worktree: branch,
             agent_id: session.agent_id.clone(),
             definition_id: session.definition_id.clone(),
             resume_session_id: session.agent_session_id.clone(),
-            cwd: session.cwd.clone(),
+            cwd,
             acp: session.acp,
             env: own_environment(globals),
             trust_workspace: self.trust_workspace,
@@ -132,6 +147,12 @@ impl Args {
         };
         retry(|| async { client.agents().get_or_create(request.clone()).await }).await
     }
+}
+
+/// It knows the agent's name and worktree. A conversation is resumed without them if the history cannot tell.
+async fn last_turn(client: &Client, workspace_id: &str, session: &ResumableSession) -> Option<Turn> {
+    let (workspace_id, agent_session_id) = (workspace_id.to_owned(), session.agent_session_id.clone());
+    client.list_turns(TurnFilter { workspace_id, agent_session_id, ..Default::default() }).next().await.ok()?
 }
 
 fn readable(sessions: &[ResumableSession]) -> String {

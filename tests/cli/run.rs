@@ -133,6 +133,37 @@ fn a_person_who_interrupts_a_job_in_its_terminal_keeps_the_agent() {
 }
 
 #[test]
+fn a_turn_that_the_job_did_not_prompt_is_under_its_policy_too() {
+    let user = User::new();
+    let job = user.start(&["run", "echo", "echo:wait", "--name", "job"]);
+    until_working(&user);
+    // With a viewer, an interrupted job leaves its agent for another caller.
+    let viewer = Pty::start(user.command(&["attach", "job"]));
+    viewer.wait_for("echo:wait");
+    viewer.press("\x1b");
+    job.finish().fails(4, "interrupted");
+    let asked = user.run(&["--json", "ask", "job", "echo:ask May I?"]);
+    assert_eq!(serde_json::from_str::<Value>(&asked.stdout).unwrap()["denied"], json!(["May I?"]));
+}
+
+#[test]
+fn a_finished_job_is_resumed_with_its_name_and_in_its_worktree() {
+    let user = in_repository();
+    user.write("src/kept", "");
+    let commit = "git add -f src/kept; git -c user.name=t -c user.email=t@example.com commit -qm 2";
+    run(user.program("sh").args(["-c", commit])).ok();
+    let folder = format!("{}/src", user.home());
+    for branch in ["a", "b"] {
+        user.run(&["run", "echo", "hi", "--name", "job", "--worktree", branch, "--cwd", &folder]).ok();
+    }
+    for (branch, name) in [("b", json!("job")), ("a", Value::Null)] {
+        let binding = user.json(&["resume", "--last"])["binding"].take();
+        assert_eq!([&binding["branch"], &binding["name"]], [&json!(branch), &name]);
+        assert_eq!(text(&binding["cwd"]), format!("{}/src", text(&binding["worktree"])));
+    }
+}
+
+#[test]
 fn bad_input_starts_nothing_and_is_json_with_a_reason() {
     let user = User::new();
     user.write("broken.json", r#"{"type": 3}"#);
