@@ -108,6 +108,17 @@ fn it_cannot_approve_close_a_persons_agent_or_see_another_workspace_unless_told(
 }
 
 #[test]
+fn its_policy_holds_for_its_delegates_and_not_for_a_persons_agent() {
+    let (user, own) = User::with_echo();
+    user.run(&["get-or-create", "echo", "--name", "persons"]).ok();
+    let mut session = Session::open(&user, &own, &["--otherwise", "deny"]);
+    let turn = session.call("ask", json!({"agent": "echo", "name": "mine", "text": "echo:ask May I?"})).unwrap();
+    assert_eq!(turn["denied"], json!(["May I?"]));
+    let turn = session.call("ask", json!({"agent": "persons", "text": "echo:ask May I?"})).unwrap();
+    assert_eq!(turn["status"], "waiting");
+}
+
+#[test]
 fn a_cancelled_call_leaves_the_turn_running() {
     let (user, own) = User::with_echo();
     let mut session = Session::open(&user, &own, &[]);
