@@ -24,7 +24,6 @@ NEVER_ASK = HAVE_NO_SUBAGENTS = {"pi"}
 ASK_FIRST = {"kimi"}
 # The others' model libraries retry without a word.
 TELL_OF_RETRIES = {"claude", "opencode", "opencode2", "pi", "grok"}
-BY_PLUGIN = {"opencode", "pi"}
 # It compacts a conversation that is too long, and goes on.
 COMPACTS = {"opencode"}
 STREAM_TEXT = {"opencode", "pi"}
@@ -65,8 +64,7 @@ def two_calls(agent: Conversation) -> list[str]:
 
 def assert_two_calls(agent: Conversation, events: list[agent_pb.WatchTurnResponse]) -> None:
     kinds, expected = outline(events), two_calls(agent)
-    # A question does not wait long for a transcript that is written late, as on a busy machine.
-    if agent.acp.asks_ahead if agent.acp else agent.agent_id not in BY_PLUGIN:
+    if agent.acp and agent.acp.asks_ahead:
         # The questions keep their order, and so does the rest.
         kinds, expected = (sorted(it, key=lambda kind: kind in ("question", "answered")) for it in (kinds, expected))
     assert kinds == expected

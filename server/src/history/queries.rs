@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use agenthost_core::{Error, Reason, Result, TurnId, WorkspaceId, quoted};
@@ -24,6 +25,8 @@ pub(super) const READ_PATIENCE: Duration = Duration::from_secs(10);
 const REPORT_PATIENCE: Duration = Duration::from_secs(30);
 /// The same for a call that can do without the database.
 const SIDE_PATIENCE: Duration = Duration::from_secs(1);
+/// A slow disk holds up an event or an outcome for this long.
+const SAVE_PATIENCE: Duration = Duration::from_secs(1);
 const SUM_BYTES: usize = 3 << 20;
 const OFF: &str = "The history is switched off. Set `history.enabled = true` in the config file, and restart the host.";
 
@@ -77,11 +80,19 @@ impl History {
         Ok(Found { record: watch::channel(stored).1, slot: None })
     }
 
+    /// Waits until the database has what `is_stored` asks for, so that the next host tells the same.
+    pub(super) async fn await_stored(&self, record: &mut watch::Receiver<Record>, is_stored: impl Fn(&Record) -> bool) {
+        if self.config.enabled && !self.is_failing.load(Ordering::Relaxed) {
+            within(Some(SAVE_PATIENCE), record.wait_for(|record| is_stored(record))).await;
+        }
+    }
+
     /// For a turn that the host knows. If that `has_ended`, this waits until its record has too.
     pub async fn report(&self, id: &TurnId, has_ended: bool) -> Option<Listed> {
         let mut record = self.find(id, false, SIDE_PATIENCE).await.ok()?.record;
         if has_ended {
             within(Some(REPORT_PATIENCE), record.wait_for(|record| record.is_over)).await?.ok()?;
+            self.await_stored(&mut record, Record::is_saved).await;
         }
         Some(Listed::from(&*record.borrow()))
     }
@@ -90,6 +101,7 @@ impl History {
     pub async fn wait_for(&self, id: &TurnId, mut is_enough: impl FnMut() -> bool) -> Result<()> {
         let mut record = self.find(id, false, READ_PATIENCE).await?.record;
         while !record.borrow_and_update().is_over && !is_enough() && record.changed().await.is_ok() {}
+        self.await_stored(&mut record, |record| !record.is_over || record.is_saved()).await;
         Ok(())
     }
 

@@ -29,6 +29,8 @@ const SCREEN_INTERVAL: Duration = Duration::from_millis(250);
 const LAG: Duration = Duration::from_millis(500);
 /// The end of a turn that has a reply waits this many times as long.
 const LAGS_AT_END: u32 = 6;
+/// A question waits at least this long for the line of its call, where one is sure to come.
+const CALL_PATIENCE: Duration = Duration::from_secs(3);
 const MAX_LAG: Duration = Duration::from_secs(4);
 const READ_PATIENCE: Duration = Duration::from_secs(2);
 const ANSWER_PATIENCE: Duration = Duration::from_secs(10);
@@ -186,7 +188,7 @@ impl Recorder {
                 self.begin_again(at);
             }
             self.take_lines(Some(at));
-            if came.elapsed() < self.lag() && self.is_ahead_of_transcript(at, &message) {
+            if came.elapsed() < self.wait_for_transcript(at, &message) {
                 self.waiting.push_front((came, message));
                 return None;
             }
@@ -223,15 +225,22 @@ impl Recorder {
         self.slot.change(Record::begin_again);
     }
 
-    /// Whether lines that belong before the message are yet to be written.
-    fn is_ahead_of_transcript(&self, at: SystemTime, message: &Message) -> bool {
-        let Some(tail) = &self.tail else { return false };
-        let lacks_line = match message {
-            Message::Happened(_, TurnEvent::Asked(open)) => !self.slot.record.borrow().has_call_of(open),
-            Message::Answering(_, open, _) => !self.slot.record.borrow().has_call_of(open),
-            _ => false,
+    /// How long the message may wait for lines that belong before it.
+    fn wait_for_transcript(&self, at: SystemTime, message: &Message) -> Duration {
+        let is_behind = self.tail.as_ref().is_some_and(|tail| tail.reached().is_none_or(|time| time <= at));
+        let asked = match message {
+            Message::Happened(_, TurnEvent::Asked(open)) => Some(open),
+            Message::Answering(_, open, _) => Some(&**open),
+            _ => None,
         };
-        (lacks_line || self.has_more) && tail.time().is_none_or(|time| time <= at)
+        let lacking =
+            asked.filter(|open| !self.spec().history.asks_first && !self.slot.record.borrow().has_call_of(open));
+        match lacking.map(|open| &open.question) {
+            _ if !is_behind => Duration::ZERO,
+            Some(it) if it.subagent.is_none() && !it.content.call.tool.is_empty() => self.lag().max(CALL_PATIENCE),
+            None if !self.has_more => Duration::ZERO,
+            _ => self.lag(),
+        }
     }
 
     fn take_event(&mut self, at: SystemTime, event: TurnEvent) {

@@ -26,6 +26,7 @@ pub struct Tail {
     pub path: PathBuf,
     since: SystemTime,
     position: Option<Position>,
+    reached: Option<SystemTime>,
 }
 
 struct Position {
@@ -46,12 +47,13 @@ pub struct Batch {
 
 impl Tail {
     pub fn new(path: PathBuf, since: SystemTime) -> Self {
-        Self { path, since, position: None }
+        Self { path, since, position: None, reached: None }
     }
 
-    /// The time of the last line that was read.
-    pub fn time(&self) -> Option<SystemTime> {
-        self.position.as_ref()?.time
+    /// The time of the last line that told of the conversation. Those come in order, while others can overtake them:
+    /// Claude Code writes messages in batches, and the start of a call at once.
+    pub fn reached(&self) -> Option<SystemTime> {
+        self.reached
     }
 
     /// A file that is not there yet has nothing. One that was rewritten is read anew, so remarks may repeat.
@@ -83,9 +85,13 @@ impl Tail {
             position.time = spec.history.time_of(&json).or(position.time);
             for (own_time, remark) in catalog.read_line(spec, &json) {
                 let time = own_time.or(position.time).filter(|time| *time >= since);
-                // A title is the conversation's, whenever it was written.
-                let time = time.or(matches!(remark.note, Note::Title(_)).then_some(since));
-                batch.remarks.extend(time.map(|time| (time, remark)));
+                if matches!(remark.note, Note::Title(_)) {
+                    // It is the conversation's, whenever it was written, and must hold up no line behind it.
+                    batch.remarks.push((since, remark));
+                } else if let Some(time) = time {
+                    self.reached = Some(time);
+                    batch.remarks.push((time, remark));
+                }
             }
         }
         Ok(Batch { has_more: true, ..batch })

@@ -1,7 +1,6 @@
 //! Streams a turn's events. A cursor is an entry's place with its key, so a host that has other entries there can tell.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::{Duration, SystemTime};
 
 use agenthost_core::{Error, Result, TurnId};
@@ -14,8 +13,6 @@ use super::record::{Record, gap};
 use super::recorder::Message;
 use crate::time::within;
 
-/// An event is sent once it is stored, so that the next host has it at the same place. A slow disk gets this long.
-const SAVE_PATIENCE: Duration = Duration::from_secs(1);
 const NOT_STORED: &str = "Events from before the host's restart were not stored. Some may be missing, or come again.";
 
 pub struct TurnWatcher {
@@ -79,6 +76,7 @@ impl TurnWatcher {
             record.wait_for(|record| record.is_over || record.entries.len() > next).await.ok();
             let count = record.borrow().entries.len();
             if next == count {
+                history.await_stored(record, Record::is_saved).await;
                 self.is_done = true;
                 let turn = record.borrow().turn.clone();
                 return pb::WatchTurnResponse {
@@ -87,8 +85,8 @@ impl TurnWatcher {
                     ..Default::default()
                 };
             }
-            if next >= self.sendable && history.config.enabled && !history.is_failing.load(Ordering::Relaxed) {
-                within(Some(SAVE_PATIENCE), record.wait_for(|record| record.saved.entries >= count)).await;
+            if next >= self.sendable {
+                history.await_stored(record, |record| record.saved.entries >= count).await;
                 self.sendable = count;
             }
             self.next += 1;

@@ -35,6 +35,19 @@ async fn is_private_and_outlives_a_stop_with_the_turn_that_the_stop_ended() {
 }
 
 #[tokio::test]
+async fn a_crash_right_after_an_outcome_changes_nothing_of_it() {
+    let (mut host, mut fake) = start("").await;
+    for text in ["one", "two", "three"] {
+        let turn = begin(&host, &mut fake, text).await;
+        tell(&mut fake, json!([usage(text, 3)])).await;
+        let (told, ()) = tokio::join!(wait(&host, &turn), stop(&mut fake, text));
+        host.crash().await;
+        host.start_again().await;
+        assert_eq!(wait(&host, &turn).await, told);
+    }
+}
+
+#[tokio::test]
 async fn a_turn_that_only_the_history_has_as_open_is_ended() {
     let (mut host, mut fake) = start("").await;
     fake.hook_with("UserPromptSubmit", json!({"prompt": "typed"})).await;

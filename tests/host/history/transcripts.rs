@@ -81,6 +81,22 @@ async fn a_question_comes_after_the_lines_that_were_written_before_it() {
 }
 
 #[tokio::test]
+async fn a_question_waits_for_its_call_also_when_a_line_of_no_meaning_has_overtaken_that() {
+    let (host, mut fake) = start_with_transcript().await;
+    let turn = begin(&host, &mut fake, "work").await;
+    let mut events = watch(&host, &turn, "").await;
+    let call = line(json!({"call": "a", "tool": "Bash", "input": {"command": "ls"}}));
+    let later = line_at(SystemTime::UNIX_EPOCH.elapsed().unwrap().as_millis() + 60_000, json!({"call_started": "a"}));
+    append(&host, &(line(json!({"say": "Looking."})) + &later));
+    events.expect("Looking.").await;
+    fake.hook_with("PermissionRequest", json!({"tool_name": "Bash", "tool_input": {"command": "ls"}})).await;
+    assert_eq!(list(&host).await[0].status(), TurnStatus::Waiting);
+    append(&host, &call);
+    events.expect("started Bash: ls").await;
+    events.expect("asked Bash: ls").await;
+}
+
+#[tokio::test]
 async fn lines_that_are_cut_broken_or_written_again_count_once() {
     let (mut host, mut fake) = start_with_transcript().await;
     let turn = begin(&host, &mut fake, "work").await;

@@ -95,6 +95,8 @@ struct Batch {
     is_calm: Cell<bool>,
     /// Tapes were deleted, or could not be written.
     may_lose_output: Cell<bool>,
+    /// Its file was deleted, or the host was killed while that could not be written.
+    may_lose_history: Cell<bool>,
     listeners: Vec<Listener>,
     /// The listeners' sessions, and last one that has closed.
     origins: Vec<String>,
@@ -131,6 +133,7 @@ impl Batch {
             folder: host.write(&format!("batch-{number}/jobs"), "").parent().unwrap().to_owned(),
             is_calm: Cell::new(false),
             may_lose_output: Cell::new(false),
+            may_lose_history: Cell::new(false),
             listeners: Vec::new(),
             origins: Vec::new(),
         };
@@ -319,8 +322,11 @@ impl Batch {
                 );
                 tally.check("turns left open", is_final(&turn), (text, &turn));
                 tally.check("turns with a wrong outcome", is_true || !is_final(&turn), (text, &turn));
-                // The other fields are the history's, which a full disk and a crash can lose.
-                let outcome = |it: &Turn| (it.terminal_id.clone(), it.status, it.reply.clone(), it.detail.clone());
+                let outcome = |turn: &Turn| {
+                    let Turn { terminal_id, status, reply, detail, .. } = turn.clone();
+                    let in_checkpoint = Turn { terminal_id, status, reply, detail, ..Default::default() };
+                    if self.may_lose_history.get() { in_checkpoint } else { turn.clone() }
+                };
                 tally.check(
                     "outcomes changed",
                     !is_final(told) || outcome(told) == outcome(&turn),

@@ -120,6 +120,7 @@ impl Saboteur {
             #[cfg(target_os = "linux")]
             Fault::FillDiskAndKill => {
                 batch.may_lose_output.set(true);
+                batch.may_lose_history.set(true);
                 // As on a real disk, the reserve can still be overwritten. The journal fails once it is that long.
                 self.limit_file_size(Some(2 << 20), Some(0));
                 within("the journal to fill", async {
@@ -201,6 +202,9 @@ impl Saboteur {
         self.story.push(format!("  {}", path.display()));
         if path.starts_with(&output) || output.starts_with(path) {
             batch.may_lose_output.set(true);
+        }
+        if ["state/history.db", "state/history.db-wal"].iter().any(|name| self.host.path(name).starts_with(path)) {
+            batch.may_lose_history.set(true);
         }
         // With the spool go the events in it, and with its program the hook itself. So hooks wait for those.
         let program = self.host.path("run/host.sock.bin/agenthost");
