@@ -7,6 +7,7 @@ use std::sync::Arc;
 use agenthost_core::{Reason, TerminalId, TurnId, WorkspaceId, quoted};
 use agenthost_proto::v1 as pb;
 use agenthost_proto::v1::agent_service_client::AgentServiceClient;
+use agenthost_proto::v1::host_service_client::HostServiceClient;
 use agenthost_proto::v1::process_service_client::ProcessServiceClient;
 use agenthost_proto::v1::terminal_service_client::TerminalServiceClient;
 use agenthost_proto::v1::watch_workspace_response::Change;
@@ -75,11 +76,18 @@ impl View {
         let Some(workspace_id) = self.workspace().map(str::to_owned) else { return Ok(true) };
         let is_host_made = TerminalId::new(id).map_err(status)?.is_host_made();
         if self.open_terminals(&workspace_id).await?.iter().any(|terminal| terminal.terminal_id == id) {
-            return Ok(true);
+            // Two hosts can use one id for external terminals, and a gateway calls the one in which an agent is live.
+            let is_bound =
+                async || Ok::<_, Status>(self.bindings(&workspace_id).await?.iter().any(|it| it.terminal_id == id));
+            return Ok(is_host_made || is_bound().await? || !self.is_gateway().await?);
         }
         // A closed terminal is known by its turns. An external one's id may be another workspace's by now.
         let turns = pb::ListTurnsRequest { workspace_id, terminal_id: id.into(), ..Default::default() };
         Ok(is_host_made && self.has_turn(turns).await)
+    }
+
+    async fn is_gateway(&self) -> Result<bool> {
+        Ok(HostServiceClient::new(self.api.clone()).get_status(pb::GetStatusRequest {}).await?.get_ref().gateway)
     }
 
     pub async fn turn_id(&self, id: &str) -> Result<()> {

@@ -295,3 +295,31 @@ async fn tcp_has_the_same_tokens_reflection_health_and_grpc_web_as_a_host() {
     within("an answer", stream.read_to_end(&mut answer)).await.unwrap();
     ["theirs", "own", "grpc-status:0"].iter().for_each(|text| assert_contains(&String::from_utf8_lossy(&answer), text));
 }
+
+#[tokio::test]
+async fn a_workspaces_token_does_not_reach_another_hosts_external_terminal_of_the_same_id() {
+    let rig = Rig::<2>::start().await;
+    let register = RegisterTerminalRequest { terminal_id: "pane".into(), workspace_id: "own".into(), pid: 0 };
+    ok(rig.hosts[0].terminals().register_terminal(register)).await;
+    let attached = |workspace: &str| ReportEventRequest {
+        workspace_id: workspace.into(),
+        ..rig.gateway.event("pane", "Attached")
+    };
+    rig.hosts[1].report(attached("theirs")).await;
+    let list = ListTerminalsRequest { workspace_id: "own".into() };
+    assert_eq!(ok(rig.gateway.terminals().list_terminals(list)).await.terminals.len(), 1);
+    let explain = async |client: &agenthost_client::Client| {
+        client.agents().explain(ExplainRequest { terminal_id: "pane".into() }).await
+    };
+    until("the gateway knows it", async || {
+        explain(&rig.gateway.client).await.is_ok_and(|it| it.get_ref().binding.is_some())
+    })
+    .await;
+
+    let narrow = rig.gateway.caller("bot", "--scope prompt -w own").await;
+    refused(explain(&narrow).await, Code::NotFound, "TERMINAL_NOT_FOUND");
+    assert!(rig.hosts[1].clear_binding("pane").await);
+    rig.hosts[0].report(attached("own")).await;
+    let is_own = |it: tonic::Response<ExplainResponse>| it.get_ref().binding.as_ref().unwrap().workspace_id == "own";
+    until("it reaches its own", async || explain(&narrow).await.is_ok_and(is_own)).await;
+}
