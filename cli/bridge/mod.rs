@@ -20,7 +20,10 @@ use std::{env, thread};
 
 use agenthost_server::bridge::{PLAN_VAR, Plan};
 use anyhow::{Context, Result};
-use tokio::sync::mpsc;
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    sync::mpsc,
+};
 
 use self::{conversation::Conversation, display::Display, link::Link};
 use crate::common::{
@@ -52,8 +55,15 @@ pub async fn run(args: Args, _: &Globals) -> Result<Exit> {
     tokio::select! {
         biased;
         never = link.keep(to_conversation) => match never {},
+        // Dropping the work removes the folder of its tmux server. Whoever sent the signal ends the processes.
+        told = told_to_end(), if plan.quirks.uses_tmux => told.map(|()| Exit::ERROR),
         exit = work => Ok(exit),
     }
+}
+
+async fn told_to_end() -> Result<()> {
+    let (mut hangup, mut terminate) = (signal(SignalKind::hangup())?, signal(SignalKind::terminate())?);
+    tokio::select! { _ = hangup.recv() => Ok(()), _ = terminate.recv() => Ok(()) }
 }
 
 /// It ends with the terminal's input.

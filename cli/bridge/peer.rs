@@ -2,21 +2,22 @@
 
 use std::{
     collections::VecDeque,
-    env, io,
+    io,
     process::{Child, Command, ExitStatus, Stdio},
     sync::{Arc, Mutex},
     time::Duration,
 };
 
 use agent_client_protocol_schema::v1::Error;
-use agenthost_server::bridge::{PLAN_VAR, parse_payload};
+use agenthost_server::bridge::{OWN_TMUX_PREFIX, PLAN_VAR, Plan, TMUX_FOLDER_VAR, parse_payload};
 use agenthost_sys::{
-    process::{self, Identity, Table},
+    process::{self, Identity, ProgramPattern, Table},
     spawn::in_own_session,
 };
 use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json, value::RawValue};
+use tempfile::TempDir;
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
     net::unix::pipe,
@@ -64,6 +65,8 @@ struct Envelope {
 pub struct Peer {
     child: Child,
     id: Identity,
+    /// Has the sockets of a tmux server that only this agent uses.
+    tmux_folder: Option<TempDir>,
     input: mpsc::Sender<Vec<u8>>,
     output: BufReader<pipe::Receiver>,
     line: Vec<u8>,
@@ -94,15 +97,19 @@ impl Errors {
 }
 
 impl Peer {
-    pub fn spawn(line: &str) -> io::Result<Self> {
+    pub fn spawn(plan: &Plan) -> io::Result<Self> {
         let ((stdin, to_agent), (from_agent, stdout), (its_errors, stderr)) = (io::pipe()?, io::pipe()?, io::pipe()?);
         let mut command = Command::new("/bin/sh");
         command
-            .args(["-c", &in_place_of_shell(line)])
+            .args(["-c", &plan.command])
             .env_remove(PLAN_VAR)
             .stdin(Stdio::from(stdin))
             .stdout(stdout)
             .stderr(stderr);
+        // Not in TMPDIR, which can be too long for a socket's path.
+        let tmux_folder =
+            plan.quirks.uses_tmux.then(|| TempDir::with_prefix_in(OWN_TMUX_PREFIX, "/tmp")).transpose()?;
+        command.envs(tmux_folder.iter().map(|folder| (TMUX_FOLDER_VAR, folder.path())));
         // With no terminal it can neither draw over the conversation nor take a person's keys.
         let child = in_own_session(&mut command, false).spawn()?;
         let id = process::inspect(child.id().cast_signed())?.ok_or(io::ErrorKind::NotFound)?.id;
@@ -125,7 +132,7 @@ impl Peer {
         });
         let output = BufReader::with_capacity(64 << 10, pipe::Receiver::from_owned_fd(from_agent.into())?);
         let (line, is_skipping, requests, is_deaf) = Default::default();
-        Ok(Self { child, id, input, output, line, is_skipping, errors, reading_errors, requests, is_deaf })
+        Ok(Self { child, id, tmux_folder, input, output, line, is_skipping, errors, reading_errors, requests, is_deaf })
     }
 
     /// Returns the request's id.
@@ -234,7 +241,7 @@ impl Peer {
         let has_exited = timeout(patience, process::exited(self.id)).await.is_ok();
         let table = Table::fresh().await.unwrap_or_else(|_| Table::of([]).into());
         let in_session = table.all().filter(|process| process.session == self.id.pid).map(|process| process.id.pid);
-        let family = table.families(in_session, |_| true);
+        let family = table.families(in_session.chain(self.own_tmux(&table)), |_| true);
         family.iter().for_each(|member| drop(process::signal(member.id, &[Signal::TERM])));
         timeout(EXIT_PATIENCE, process::exited(self.id)).await.ok();
         family.iter().for_each(|member| drop(process::signal(member.id, &[Signal::KILL])));
@@ -246,22 +253,19 @@ impl Peer {
         self.child.wait().ok().filter(|_| has_exited)
     }
 
+    fn own_tmux(&self, table: &Table) -> Vec<i32> {
+        let Some(folder) = &self.tmux_folder else { return Vec::new() };
+        let tmux = [ProgramPattern::named("tmux")];
+        let servers = table.all().filter(|process| ProgramPattern::any_matches(&tmux, process)).map(|it| it.id.pid);
+        Table::carrying(&Vec::from_iter(servers), TMUX_FOLDER_VAR, |value| folder.path() == value)
+    }
+
     /// For one that has closed its output. Returns its exit code, and a clause that says what became of it.
     pub async fn explain_exit(&mut self) -> (i32, String) {
         let status = self.end(EXIT_PATIENCE).await;
         let what = status.map_or("the agent closed its output".into(), |status| format!("the agent ended ({status})"));
         (status.and_then(|status| status.code()).unwrap_or(1), self.with_errors(&what))
     }
-}
-
-/// A shell that waited for the agent would pass for work in progress, and keep it from hibernating.
-fn in_place_of_shell(line: &str) -> String {
-    let is_program = |word: String| {
-        let path = env::var_os("PATH").unwrap_or_default();
-        env::split_paths(&path).any(|folder| folder.join(&word).is_file())
-    };
-    let is_simple = !line.contains([';', '&', '|', '\n']) && shlex::Shlex::new(line).next().is_some_and(is_program);
-    if is_simple { format!("exec {line}") } else { line.into() }
 }
 
 /// Many agents say only "Internal error", and the rest in its data.

@@ -8,6 +8,9 @@ use agenthost_core::{Error, Reason, Result, WorkspaceId, quoted};
 
 /// Lets disposal find what a background process detached.
 pub const PROCESS_VAR: &str = "AGENTHOST_PROCESS_ID";
+/// Where tmux keeps its sockets. A server in a folder with this prefix is one agent's own, and no shared service.
+pub const TMUX_FOLDER_VAR: &str = "TMUX_TMPDIR";
+pub const OWN_TMUX_PREFIX: &str = "agenthost-tmux-";
 pub const LAUNCH_TOKEN_VAR: &str = "AGENTHOST_LAUNCH_ID";
 pub const ORIGIN_VAR: &str = "AGENTHOST_ORIGIN_UI_SESSION_ID";
 const SHIMS_VAR: &str = "AGENTHOST_SHIMS";

@@ -56,8 +56,6 @@ if CHOSEN:
             is_used = (re.split("[/:]", model)[-1] or "mock") in request["model"]
             assert is_used != SPEAKERS[release].ignores_model
 
-            if SPEAKERS[release].leaves_tmux:
-                agent.host.sandbox.end_tmux()
             os.kill(agent.binding().pid, signal.SIGKILL)
             wait_for(lambda: not terminal_processes(agent), "the agent to go with its bridge")
 

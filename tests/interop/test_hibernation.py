@@ -1,11 +1,14 @@
 """Real agents hibernate, and wake in the same conversation. AGENTHOST_TEST_AGENTS picks them."""
 
+import shutil
+
 import psutil
 import pytest
 
 from support import homes
 from support.conversation import Conversation, assert_answered, chosen_agents, new_tag, open_conversation, status
 from support.host import start_host
+from support.sandbox import SYSTEM_PATH
 from support.sleep import is_asleep, kept_awake, terminal_processes
 from support.speakers import Need
 from support.waiting import wait_for
@@ -47,6 +50,9 @@ def test_an_agent_wakes_in_its_conversation_also_under_another_host(release: str
         with kept_awake(agent):
             reply = agent.ask("hello").reply.strip()
             agent.host.wait_for_screen(agent.terminal_id, reply)
+        if agent.acp and agent.acp.uses_tmux and shutil.which("tmux", path=SYSTEM_PATH):
+            wait_until_kept_awake(agent, "tmux")
+            return
         session = agent.binding().agent_session_id
         wait_until_asleep(agent)
         assert reply in agent.host.screen(agent.terminal_id)

@@ -87,6 +87,12 @@ def hang_in_a_tool():
     threading.Event().wait()
 
 
+def detach_tmux():
+    """Says the pid of a stand-in for a tmux server, which has left this session and has lost its parent."""
+    pid = subprocess.check_output(["sh", "-c", "tmux >/dev/null 2>&1 </dev/null & echo $!"], start_new_session=True)
+    say(f"{int(pid)} {os.environ['TMUX_TMPDIR']}")
+
+
 def complain(text):
     print(text, file=sys.stderr, flush=True)
 

@@ -329,7 +329,7 @@ async fn start(
     earlier: Option<&str>,
     may_begin_anew: bool,
 ) -> Result<(Peer, Abilities, Session), Ending> {
-    let mut peer = Peer::spawn(&plan.command).map_err(|error| (1, format!("The agent did not start: {error}.")))?;
+    let mut peer = Peer::spawn(plan).map_err(|error| (1, format!("The agent did not start: {error}.")))?;
     let mut opener = Opener { peer: &mut peer, plan, display, replayed: 0 };
     let opened = async {
         let abilities = opener.initialize().await?;

@@ -38,6 +38,8 @@ pub struct Quirks {
     pub asks_for_all_calls: bool,
     /// It "loads" a conversation that it does not know, and then replays nothing.
     pub loads_any_id: bool,
+    /// It runs its commands under tmux, so it gets a server of its own, which ends with it.
+    pub uses_tmux: bool,
     pub usage: UsageMeaning,
     /// Tokens are recorded only if its answer to `initialize` is like this, since releases differ.
     pub usage_if: Option<Fields>,
@@ -88,6 +90,7 @@ impl Default for Quirks {
             command_in_text: None,
             asks_for_all_calls: false,
             loads_any_id: false,
+            uses_tmux: false,
             usage: UsageMeaning::Unknown,
             usage_if: None,
             counts_reasoning_apart: false,

@@ -13,7 +13,7 @@ use rustix::process::Signal;
 use serde::Deserialize;
 use tokio::time::{Instant, timeout_at};
 
-use crate::environment::{LAUNCH_TOKEN_VAR, PROCESS_VAR};
+use crate::environment::{LAUNCH_TOKEN_VAR, OWN_TMUX_PREFIX, PROCESS_VAR, TMUX_FOLDER_VAR};
 use crate::keeper::HeldChild;
 use crate::secrets::token_hash;
 
@@ -121,7 +121,9 @@ impl Disposal {
         let in_session = |process: &Process| owns_session && process.session == self.root.pid;
         let is_ours =
             |process: &&Process| process.id == self.root || in_session(process) || self.known.contains(&process.id);
-        let is_spared = |process: &Process| !in_session(process) && ProgramPattern::any_matches(&self.spare, process);
+        let is_spared = |process: &Process| {
+            !in_session(process) && ProgramPattern::any_matches(&self.spare, process) && !is_agents_own_tmux(process)
+        };
         // A shared service's own children carry the token too.
         let serves_others = |pid: &i32| {
             let above = table.get(*pid).into_iter().flat_map(|process| table.ancestors(process));
@@ -159,4 +161,10 @@ impl Disposal {
             process::kill_group(self.root.pid);
         }
     }
+}
+
+fn is_agents_own_tmux(process: &Process) -> bool {
+    let is_own = |folder: &str| folder.contains(OWN_TMUX_PREFIX);
+    ProgramPattern::any_matches(&[ProgramPattern::named("tmux")], process)
+        && !Table::carrying(&[process.id.pid], TMUX_FOLDER_VAR, is_own).is_empty()
 }

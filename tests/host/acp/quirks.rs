@@ -164,3 +164,25 @@ async fn an_error_of_another_code_asks_for_a_login_where_the_data_says_so() {
     let outcome = launch(&host, GetOrCreateRequest { model: "huge".into(), ..host.request("scripted") }).await;
     refused(outcome, Code::FailedPrecondition, "NEEDS_LOGIN");
 }
+
+#[tokio::test]
+async fn a_tmux_server_of_its_own_ends_when_it_is_started_anew_and_with_its_terminal() {
+    let agent = Scripted::start("quirks = { uses_tmux = true, cancel_patience = '200ms' }").await;
+    agent.host.install_fake("tmux");
+    let detach = async || {
+        let reply = agent.play(json!([["detach_tmux"]])).await.reply;
+        let (pid, folder) = reply.split_once(' ').unwrap();
+        // A stand-in that loses its test would end by itself.
+        (agent.host.next_fake().await, pid.parse::<i32>().unwrap(), PathBuf::from(folder))
+    };
+    let (_first, pid, folder) = detach().await;
+    agent.send(json!([["hang_in_a_tool"]])).await;
+    agent.host.until_screen(agent.terminal(), "  tool ").await;
+    ok(agent.host.agents().interrupt(InterruptRequest { terminal_id: agent.terminal().into() })).await;
+    until_gone(pid).await;
+
+    let (_second, pid, next_folder) = detach().await;
+    assert!(!folder.exists() && next_folder.exists());
+    agent.host.dispose(agent.terminal()).await;
+    assert!(!is_alive(pid) && !next_folder.exists());
+}

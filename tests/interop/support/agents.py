@@ -219,8 +219,7 @@ def hermes(setting: Setting) -> Env:
 def openhands(setting: Setting) -> Env:
     llm = {"model": "openai/mock", "base_url": f"{setting.url}/v1", "api_key": "dummy", "usage_id": "agent"}
     setting.write(".openhands/agent_settings.json", {"kind": "Agent", "llm": llm})
-    # Its tmux server would be shared with the user's own OpenHands.
-    return {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "OPENHANDS_SUPPRESS_BANNER": "1", "TMUX_TMPDIR": str(setting.home)}
+    return {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "OPENHANDS_SUPPRESS_BANNER": "1"}
 
 
 SETUPS: dict[str, Callable[[Setting], Env]] = {

@@ -146,8 +146,6 @@ def open_conversation(name: str, trusted: bool = True, home: str = homes.CLEAN) 
     agent_id = RELEASES[name].agent_id
     with contextlib.ExitStack() as stack:
         sandbox = stack.enter_context(open_sandbox())
-        if name in SPEAKERS and SPEAKERS[name].leaves_tmux:
-            stack.callback(sandbox.end_tmux)
         if home == homes.LIVED_IN:
             sandbox.env |= homes.HOST_ENV
         model = stack.enter_context(start_model(sandbox.root / "model.jsonl"))

@@ -68,12 +68,6 @@ class Sandbox:
                     found.append(process)
         return found
 
-    def end_tmux(self) -> None:
-        for process in self.processes():
-            with contextlib.suppress(psutil.Error):
-                if process.name().startswith("tmux"):
-                    process.terminate()
-
     def end_leftovers(self) -> list[str]:
         """Kills the processes that do not go by themselves, and returns their command lines."""
         psutil.wait_procs(self.processes(), timeout=15)

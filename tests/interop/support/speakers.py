@@ -55,8 +55,8 @@ class Speaker:
     # Its request for permission may come before the text and the call that it follows.
     asks_ahead: bool = False
     asks_before_edits: bool = True
-    # It runs its commands under a tmux server, which the host spares as a shared service.
-    leaves_tmux: bool = False
+    # Where tmux is installed it keeps shells there, which count as background work.
+    uses_tmux: bool = False
     login: Login = Login.LAUNCH
     # What a launch asks for to get another model than the usual one. Empty where the agent offers no choice.
     other_model: str = OTHER_MODEL
@@ -131,7 +131,7 @@ SPEAKERS = {
         streams=False,
         tells_its_model=False,
         speaks_before_calls=False,
-        leaves_tmux=True,
+        uses_tmux=True,
         other_model="",
     ),
 }

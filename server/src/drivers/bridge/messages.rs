@@ -5,6 +5,7 @@
 use serde::{Deserialize, Serialize};
 
 pub use crate::catalog::{NEEDS_LOGIN, Quirks, UsageMeaning, parse_payload};
+pub use crate::environment::{OWN_TMUX_PREFIX, TMUX_FOLDER_VAR};
 
 /// The name of every event of a bridge. Its payload is an [`Event`].
 pub const EVENT_NAME: &str = "Bridge";
