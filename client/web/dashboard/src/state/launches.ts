@@ -40,6 +40,8 @@ export interface Launch {
 
 const UNDER_WAY_ITEM = "launches-1";
 
+const repositoryOf = (worktree: string) => worktree.slice(0, worktree.lastIndexOf("/.agenthost/worktrees/"));
+
 export function launchName({ agentId, name, worktree }: LaunchRequest): string {
   return agentId ? ownName({ agentId, name, branch: worktree }) : "a shell";
 }
@@ -83,7 +85,8 @@ export class Launches {
     // Without the history, it resumes with neither.
     const { name = "", branch = "", worktree = "", acp } = (await listed.catch(() => undefined))?.turns[0] ?? {};
     const isTaken = this.#host.mirror.bindings(workspaceId).some((binding) => binding.name === name);
-    const place = branch ? { cwd: worktree.split("/.agenthost/worktrees/")[0], worktree: branch } : { cwd };
+    // A launch in a worktree names the folder in the repository itself.
+    const place = branch ? { cwd: cwd.replace(worktree, () => repositoryOf(worktree)), worktree: branch } : { cwd };
     this.begin(
       {
         workspaceId,
