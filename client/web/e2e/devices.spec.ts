@@ -39,7 +39,6 @@ test("the keyboard alone launches, prompts, answers, types, closes and resumes, 
 
   await goTo("launch");
   await expect(page.getByLabel("Folder", { exact: true })).toBeFocused();
-  await expect(button(dialog, "Launch")).toBeEnabled();
   await page.keyboard.type("shop\n");
   await reach(page, promptBox(page), "F6");
   await page.keyboard.type("echo:ask\n");
@@ -73,6 +72,18 @@ test("the keyboard alone launches, prompts, answers, types, closes and resumes, 
   await press(page, "Enter");
   await expect(page.getByRole("heading", { name: "echo in shop" })).toBeVisible();
   await expect(page.getByRole("main")).toBeFocused();
+});
+
+test("F6 goes round every part of the page, from anywhere in the list", async ({ page, host }) => {
+  await page.goto(await host.link(await host.launch("shop")));
+  await terminalIsLive(page);
+  const list = page.getByRole("link", { name: "Inbox" });
+  const parts = [page.getByRole("main"), region(page, "Conversation"), promptBox(page)];
+  await region(page, "Workspaces").focus();
+  for (const part of [...parts, page.getByRole("group", { name: "Screen" }), list, ...parts]) {
+    await press(page, "F6");
+    await expect(part).toBeFocused();
+  }
 });
 
 test.describe("on a phone", () => {

@@ -31,6 +31,17 @@ test("every spelling of a folder starts the agent there, in one workspace", asyn
   await expect(page.locator('datalist option[value="~/code/app"]')).toHaveCount(1);
 });
 
+test("an Enter that comes before the list of agents still launches", async ({ page, host }) => {
+  const entered = Promise.withResolvers<void>();
+  await page.route("**/ListAgents", (route) => entered.promise.then(() => route.continue()));
+  await page.goto(await host.link());
+  await button(page, "Launch").click();
+  await folder(page).fill(host.folder("shop"));
+  await page.keyboard.press("Enter");
+  entered.resolve();
+  await expect(page.getByRole("heading", { name: "echo in shop" })).toBeVisible();
+});
+
 test("a launch takes a name, a worktree and a policy, and a resume keeps the first two", async ({ page, host }) => {
   const shop = makeRepository(host, "shop");
   await page.goto(await host.link());

@@ -1,15 +1,6 @@
 import { type ChildProcess, execFile, spawn } from "node:child_process";
 import { once } from "node:events";
-import {
-  appendFileSync,
-  copyFileSync,
-  existsSync,
-  readFileSync,
-  mkdirSync,
-  mkdtempSync,
-  rmSync,
-  writeFileSync,
-} from "node:fs";
+import { appendFileSync, copyFileSync, readFileSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { text as readText } from "node:stream/consumers";
@@ -140,7 +131,8 @@ export class Host {
     while (keeper > 1 && !isKeeper(keeper)) keeper = await parent(keeper);
     expect(keeper).toBeGreaterThan(1);
     await this.stop("SIGKILL");
-    for (const pid of [keeper, ...agents]) if (existsSync(`/proc/${pid}`)) process.kill(pid, "SIGKILL");
+    process.kill(keeper, "SIGSTOP");
+    for (const pid of [...agents, keeper]) process.kill(pid, "SIGKILL");
     await this.start();
   }
 

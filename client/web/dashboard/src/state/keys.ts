@@ -12,12 +12,13 @@ export const KEYS = [
 ] as const;
 
 const PARTS =
-  '.sidebar [tabindex="0"], .ah-transcript, .ah-queue, .ah-questions, .news, .ah-composer textarea, .ah-screen';
+  '.sidebar a[tabindex="0"], .ah-transcript, .ah-queue, .ah-questions, .news, .ah-composer textarea, .ah-screen';
 
 function focusNextPart(by: 1 | -1): void {
   const parts = [...document.querySelectorAll<HTMLElement>(`main, ${PARTS}`)].filter((part) => part.checkVisibility());
   const focused = document.activeElement;
-  const current = focused?.closest(".sidebar") ? 0 : parts.findLastIndex((part) => part.contains(focused));
+  // The list's first link stands for all of it.
+  const current = parts.findLastIndex((part) => (part.closest(".sidebar") ?? part).contains(focused));
   parts.at((Math.max(current, by < 0 ? 0 : -1) + by) % parts.length)?.focus();
 }
 

@@ -57,14 +57,13 @@ function LaunchForm({ retry, close }: { retry?: Launch; close: () => void }): Re
     useCallback((options: CallOptions) => host.agents.listAgents({}, options), [host]),
     10_000,
   );
-  const agents = (catalog.value?.agents ?? []).toSorted((a, b) => rank(a) - rank(b));
-  const isKnown = form.choice === SHELL || agents.some(({ definitionIds }) => definitionIds.includes(form.choice));
-  const choice = isKnown ? form.choice : (agents[0]?.agentId ?? SHELL);
-  const { agentId = "", acp } = agents.find(({ definitionIds }) => definitionIds.includes(choice)) ?? {};
-  const hasTwoWays = acp?.isOnlyWay === false;
+  const { agents, choice, hasTwoWays } = choose(catalog.value?.agents ?? [], form.choice);
 
   const launch = async () => {
     const opening = dialog.value;
+    // A quick Enter comes before the list of agents does.
+    const offered = catalog.value ?? (await host.agents.listAgents({}, { timeoutMs: CALL_TIMEOUT_MS }));
+    const { choice, agentId, hasTwoWays } = choose(offered.agents, form.choice);
     const { path } = await resolveFolder(host, form.folder);
     const workspaceId = inLabel && label ? label : path;
     const [name, model, worktree] = [form.name.trim(), form.model.trim(), form.worktree.trim()];
@@ -123,7 +122,7 @@ function LaunchForm({ retry, close }: { retry?: Launch; close: () => void }): Re
   const stem = form.folder.trim();
   const isUnfinished = checked.completions.some((completion) => completion.startsWith(stem));
   return (
-    <Form className="fields" onSubmit={() => catalog.value && action.run(launch)}>
+    <Form className="fields" onSubmit={() => action.run(launch)}>
       <div>
         <label>
           Folder
@@ -153,7 +152,7 @@ function LaunchForm({ retry, close }: { retry?: Launch; close: () => void }): Re
           onChange={(event) => setForm({ ...form, choice: event.target.value })}
         >
           {agents.flatMap(choices)}
-          <option value={SHELL}>No agent, only a shell</option>
+          <option value={SHELL}>{catalog.value ? "No agent, only a shell" : "Looking for agents…"}</option>
         </select>
       </label>
       <fieldset className="fields" disabled={choice === SHELL}>
@@ -199,7 +198,7 @@ function LaunchForm({ retry, close }: { retry?: Launch; close: () => void }): Re
       <Problem text={action.error ?? catalog.error} />
       <div className="buttons">
         <Button onClick={close}>Cancel</Button>
-        <Button type="submit" look="primary" off={!catalog.value || action.busy}>
+        <Button type="submit" look="primary" off={action.busy}>
           Launch
         </Button>
       </div>
@@ -222,6 +221,15 @@ function Check({
       {words}
     </label>
   );
+}
+
+/** What is `wanted`, or else the first that the host offers. */
+function choose(offered: readonly Agent[], wanted: string) {
+  const agents = offered.toSorted((a, b) => rank(a) - rank(b));
+  const isKnown = wanted === SHELL || agents.some(({ definitionIds }) => definitionIds.includes(wanted));
+  const choice = isKnown ? wanted : (agents[0]?.agentId ?? SHELL);
+  const { agentId = "", acp } = agents.find(({ definitionIds }) => definitionIds.includes(choice)) ?? {};
+  return { agents, choice, agentId, hasTwoWays: acp?.isOnlyWay === false };
 }
 
 /** Installed agents first, and among them the one that only echoes last. */
