@@ -12,6 +12,7 @@ test.each([
     "It was not ready. Run `agenthost doctor pi`.\nset `cwd`",
   ],
   ["The agent did not become free within `queue_timeout`.", "The agent did not become free in time."],
+  ["The dialog is unknown. See it with `agenthost attach aht-1`.", "The dialog is unknown. See it in its terminal."],
   ['`name` is "echo", like an id. Choose another.', 'The name is "echo", like an id. Choose another.'],
 ])("%j is told as %j", (message, plain) => {
   expect(plainWords(message)).toBe(plain);

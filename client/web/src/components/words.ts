@@ -20,6 +20,7 @@ const REWORDINGS: [RegExp, string][] = [
   [/Its `not_before` has not come yet/g, "It is set for later"],
   [/within `queue_timeout`/g, "in time"],
   [/(the launch's|its) `close_after` passed/g, "its time was up"],
+  [/(See|Answer) it with `agenthost attach[^`]*`/g, "$1 it in its terminal"],
   [/^`worktree`/, "The branch"],
   [/^`(name|model|policy|path)`/, "The $1"],
 ];
