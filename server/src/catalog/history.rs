@@ -32,7 +32,7 @@ pub struct History {
     pub subagents: Vec<String>,
     /// It writes a turn's usage after its reply, so only an `end` line says that the transcript has it all.
     pub needs_end: bool,
-    /// It writes a call down only once that is allowed, so a question waits for no line.
+    /// It writes a call down only once that is allowed, so a question waits only `lag` for the lines before it.
     pub asks_first: bool,
     /// How long an event waits for the transcript's lines before it. A turn's end waits six times as long.
     #[serde(with = "humantime_serde")]

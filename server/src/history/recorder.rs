@@ -233,11 +233,13 @@ impl Recorder {
             Message::Answering(_, open, _) => Some(&**open),
             _ => None,
         };
-        let lacking =
-            asked.filter(|open| !self.spec().history.asks_first && !self.slot.record.borrow().has_call_of(open));
-        match lacking.map(|open| &open.question) {
+        let lacking = asked.filter(|open| !self.slot.record.borrow().has_call_of(open));
+        let is_sure_to_come = |OpenQuestion { question, .. }: &OpenQuestion| {
+            question.subagent.is_none() && !question.content.call.tool.is_empty() && !self.spec().history.asks_first
+        };
+        match lacking {
             _ if !is_behind => Duration::ZERO,
-            Some(it) if it.subagent.is_none() && !it.content.call.tool.is_empty() => self.lag().max(CALL_PATIENCE),
+            Some(open) if is_sure_to_come(open) => self.lag().max(CALL_PATIENCE),
             None if !self.has_more => Duration::ZERO,
             _ => self.lag(),
         }
