@@ -1,7 +1,10 @@
-use std::time::{Duration, SystemTime};
+use std::{
+    collections::HashSet,
+    time::{Duration, SystemTime},
+};
 
 use agenthost_client::{
-    Client, TurnFilter, retry,
+    Client, StatusExt, TurnFilter, retry,
     v1::{
         GetOrCreateRequest, GetOrCreateResponse, ListByWorkspaceRequest, ListResumableRequest, ListResumableResponse,
         ResumableSession, Turn,
@@ -73,14 +76,18 @@ pub async fn run(args: Args, globals: &Globals) -> Result<Exit> {
     let mut exit = Exit::OK;
     let mut bindings = Vec::new();
     // One at a time, since a machine that has just started has little to spare. The latest ends up as the active one.
-    for session in args.choose(sessions)?.iter().rev() {
-        match args.resume(&client, &workspace_id, session, globals).await {
+    for plan in args.plan(&client, &workspace_id, args.choose(sessions)?, globals).await?.iter().rev() {
+        match plan.launch(&client).await {
             Ok(response) if globals.json => output::print(&output::json(&response)?)?,
             Ok(response) => bindings.extend(response.binding),
             Err(status) => {
-                let agent = &session.agent_id;
-                let id = &session.agent_session_id;
+                let GetOrCreateRequest { agent_id: agent, resume_session_id: id, .. } = &plan.plain;
                 output::note(format!("agenthost: {agent} {id} was not resumed. {}", globals.describe_status(&status)));
+                if plan.in_worktree.is_some() && status.has_reason("BAD_CWD") {
+                    output::note(format!(
+                        "`agenthost get-or-create {agent} --resume {id} --worktree BRANCH` makes a new worktree."
+                    ));
+                }
                 exit = Exit::ERROR;
             }
         }
@@ -115,37 +122,62 @@ impl Args {
         Ok(sessions)
     }
 
-    async fn resume(
+    /// For conversations that are latest first, so that the latest gets a name or a worktree that several have had.
+    async fn plan(
         &self,
         client: &Client,
         workspace_id: &str,
-        session: &ResumableSession,
+        sessions: Vec<ResumableSession>,
         globals: &Globals,
-    ) -> Result<GetOrCreateResponse, Status> {
-        let Turn { name, branch, worktree, .. } = last_turn(client, workspace_id, session).await.unwrap_or_default();
-        // A launch in a worktree names the folder in the repository itself.
-        let cwd = match worktree.rsplit_once(WORKTREES).zip(session.cwd.strip_prefix(&worktree)) {
-            Some(((repository, _), inside)) => format!("{repository}{inside}"),
-            None => session.cwd.clone(),
-        };
-        let request = ListByWorkspaceRequest { workspace_id: workspace_id.to_owned(), ..Default::default() };
+    ) -> Result<Vec<Plan>> {
+        let request = ListByWorkspaceRequest { workspace_id: workspace_id.into(), ..Default::default() };
         let live = retry(|| async { client.agents().list_by_workspace(request.clone()).await }).await?.bindings;
-        let request = GetOrCreateRequest {
-            workspace_id: workspace_id.to_owned(),
-            name: if live.iter().any(|other| other.name == name) { String::new() } else { name },
-            worktree: branch,
-            agent_id: session.agent_id.clone(),
-            definition_id: session.definition_id.clone(),
-            resume_session_id: session.agent_session_id.clone(),
-            cwd,
-            acp: session.acp,
-            env: own_environment(globals),
-            trust_workspace: self.trust_workspace,
-            timeout: to_proto(self.launch_timeout),
-            hibernate_after: self.hibernation.after(),
-            ..Default::default()
-        };
-        retry(|| async { client.agents().get_or_create(request.clone()).await }).await
+        let (mut names, mut worktrees): (HashSet<_>, HashSet<_>) =
+            live.into_iter().map(|it| (it.name, it.worktree)).unzip();
+        let mut plans = Vec::new();
+        for session in sessions {
+            let Turn { name, branch, worktree, .. } =
+                last_turn(client, workspace_id, &session).await.unwrap_or_default();
+            let plain = GetOrCreateRequest {
+                workspace_id: workspace_id.into(),
+                name: if names.insert(name.clone()) { name } else { String::new() },
+                agent_id: session.agent_id,
+                definition_id: session.definition_id,
+                resume_session_id: session.agent_session_id,
+                cwd: session.cwd,
+                acp: session.acp,
+                env: own_environment(globals),
+                trust_workspace: self.trust_workspace,
+                timeout: to_proto(self.launch_timeout),
+                hibernate_after: self.hibernation.after(),
+                ..Default::default()
+            };
+            let in_worktree = (!branch.is_empty() && worktrees.insert(worktree.clone())).then(|| {
+                let cwd = launched_from(workspace_id, &worktree, &plain.cwd).unwrap_or(plain.cwd.clone());
+                GetOrCreateRequest { worktree: branch, cwd, ..plain.clone() }
+            });
+            plans.push(Plan { plain, in_worktree });
+        }
+        Ok(plans)
+    }
+}
+
+/// The requests that bring one conversation back.
+struct Plan {
+    plain: GetOrCreateRequest,
+    in_worktree: Option<GetOrCreateRequest>,
+}
+
+impl Plan {
+    async fn launch(&self, client: &Client) -> Result<GetOrCreateResponse, Status> {
+        let Some(in_worktree) = &self.in_worktree else { return client.get_or_create(self.plain.clone()).await };
+        match client.get_or_create(in_worktree.clone()).await {
+            // Its branch may have been renamed or left since, and the folder still be there.
+            Err(status) if status.has_reason("BAD_WORKTREE") || status.has_reason("BAD_CWD") => {
+                client.get_or_create(self.plain.clone()).await
+            }
+            outcome => outcome,
+        }
     }
 }
 
@@ -153,6 +185,13 @@ impl Args {
 async fn last_turn(client: &Client, workspace_id: &str, session: &ResumableSession) -> Option<Turn> {
     let (workspace_id, agent_session_id) = (workspace_id.to_owned(), session.agent_session_id.clone());
     client.list_turns(TurnFilter { workspace_id, agent_session_id, ..Default::default() }).next().await.ok()?
+}
+
+/// The folder from which a removed worktree can be made again. That is known only where the workspace is the main
+/// checkout: one that began in another checkout would get the wrong branch's files.
+fn launched_from(workspace_id: &str, worktree: &str, cwd: &str) -> Option<String> {
+    let ((repository, _), inside) = worktree.rsplit_once(WORKTREES).zip(cwd.strip_prefix(worktree))?;
+    Some(format!("{repository}{inside}")).filter(|folder| workspace_id == repository || workspace_id == folder)
 }
 
 fn readable(sessions: &[ResumableSession]) -> String {

@@ -65,6 +65,10 @@ impl Environment {
             environment.set(name, value);
         }
         environment.drop_foreign_shims();
+        // Such a tmux server ends with the agent that it was made for.
+        environment
+            .0
+            .retain(|name, value| name != TMUX_FOLDER_VAR || !value.to_string_lossy().contains(OWN_TMUX_PREFIX));
         let foreign = [SHELL_MARKS, MULTIPLEXER_MARKS, EMULATOR_MARKS].into_iter().flat_map(str::split_whitespace);
         let marks: Vec<&str> = foreign.chain(OWN_MARKS).chain(agent_marks.iter().copied()).collect();
         environment.0.retain(|name, _| {

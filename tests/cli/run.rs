@@ -156,11 +156,27 @@ fn a_finished_job_is_resumed_with_its_name_and_in_its_worktree() {
     for branch in ["a", "b"] {
         user.run(&["run", "echo", "hi", "--name", "job", "--worktree", branch, "--cwd", &folder]).ok();
     }
+    user.run(&["resume", "--all"]).ok();
+    let bindings = user.json(&["list"])["bindings"].take();
     for (branch, name) in [("b", json!("job")), ("a", Value::Null)] {
-        let binding = user.json(&["resume", "--last"])["binding"].take();
-        assert_eq!([&binding["branch"], &binding["name"]], [&json!(branch), &name]);
-        assert_eq!(text(&binding["cwd"]), format!("{}/src", text(&binding["worktree"])));
+        let binding = bindings.as_array().unwrap().iter().find(|it| it["branch"] == branch).unwrap();
+        assert_eq!((&binding["name"], text(&binding["cwd"])), (&name, format!("{}/src", text(&binding["worktree"]))));
     }
+}
+
+#[test]
+fn a_resume_follows_a_renamed_branch_and_never_starts_from_another_checkout() {
+    let user = in_repository();
+    user.run(&["ask", "echo", "hi", "--worktree", "old"]).ok();
+    let binding = user.echo();
+    run(user.program("git").args(["branch", "-m", "old", "new"])).ok();
+    user.run(&["kill", &text(&binding["terminalId"])]).ok();
+    assert_eq!(user.json(&["resume", "--last"])["binding"]["cwd"], binding["cwd"]);
+
+    run(user.program("git").args(["worktree", "add", "-q", "linked"])).ok();
+    let in_linked = |args: &[&str]| run(user.command(args).current_dir(user.path("linked")));
+    in_linked(&["run", "echo", "hi", "--worktree", "job"]).ok();
+    in_linked(&["resume", "--last"]).fails(1, "--worktree BRANCH");
 }
 
 #[test]

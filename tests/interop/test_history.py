@@ -199,6 +199,6 @@ def test_a_failure_has_its_kind_and_every_prompt_has_one_record(agent: Conversat
         assert (status(turn), turn.reply) == ("COMPLETED", last["reply"]["text"]), turn
     else:
         expected = ("COMPLETED", 0) if agent.release in COMPACTS else ("FAILED", kind)
-    assert (status(turn), turn.failure.kind) == expected, turn
+        assert (status(turn), turn.failure.kind) == expected, turn
     assert status(agent.ask("MOCK_SLOW=0")) == "COMPLETED"
     assert all(turn.prompt for turn in listed(agent)), "an agent's own turn was made up"

@@ -31,15 +31,22 @@ test("every spelling of a folder starts the agent there, in one workspace", asyn
   await expect(page.locator('datalist option[value="~/code/app"]')).toHaveCount(1);
 });
 
-test("an Enter that comes before the list of agents still launches", async ({ page, host }) => {
+test("a form that is filled in before the list of agents comes launches, and a held Enter does not", async ({
+  page,
+  host,
+}) => {
   const entered = Promise.withResolvers<void>();
   await page.route("**/ListAgents", (route) => entered.promise.then(() => route.continue()));
   await page.goto(await host.link());
-  await button(page, "Launch").click();
+  await button(page, "Launch").focus();
+  await page.keyboard.down("Enter");
   await folder(page).fill(host.folder("shop"));
+  await page.keyboard.down("Enter");
+  await page.keyboard.up("Enter");
+  await page.getByLabel("Name").fill("quick");
   await page.keyboard.press("Enter");
   entered.resolve();
-  await expect(page.getByRole("heading", { name: "echo in shop" })).toBeVisible();
+  await expect(page.getByRole("heading", { name: "quick in shop" })).toBeVisible();
 });
 
 test("a launch takes a name, a worktree and a policy, and a resume keeps the first two", async ({ page, host }) => {

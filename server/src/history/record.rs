@@ -276,6 +276,10 @@ impl Record {
         self.calls.values().any(is_it)
     }
 
+    pub fn has_running_call(&self) -> bool {
+        !self.calls.is_empty()
+    }
+
     pub fn is_asking(&self) -> bool {
         !self.questions.is_empty()
     }

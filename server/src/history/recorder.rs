@@ -234,8 +234,13 @@ impl Recorder {
             _ => None,
         };
         let lacking = asked.filter(|open| !self.slot.record.borrow().has_call_of(open));
+        // A call that runs may be the question's own under another spelling, or have begun the subagent that asks.
+        let may_be_known = self.slot.record.borrow().has_running_call();
         let is_sure_to_come = |OpenQuestion { question, .. }: &OpenQuestion| {
-            question.subagent.is_none() && !question.content.call.tool.is_empty() && !self.spec().history.asks_first
+            !may_be_known
+                && question.subagent.is_none()
+                && !question.content.call.tool.is_empty()
+                && !self.spec().history.asks_first
         };
         match lacking {
             _ if !is_behind => Duration::ZERO,

@@ -176,6 +176,12 @@ async fn a_tmux_server_of_its_own_ends_when_it_is_started_anew_and_with_its_term
         (agent.host.next_fake().await, pid.parse::<i32>().unwrap(), PathBuf::from(folder))
     };
     let (_first, pid, folder) = detach().await;
+    let env = [("TMUX_TMPDIR".into(), folder.display().to_string())].into();
+    let command = "echo \"[$TMUX_TMPDIR]\"; exec cat".into();
+    let request = CreateTerminalRequest { workspace_id: agent.host.workspace(), command, env, ..Default::default() };
+    let its_shell = ok(agent.host.terminals().create_terminal(request)).await.terminal.unwrap();
+    agent.host.until_screen(&its_shell.terminal_id, "[]").await;
+
     agent.send(json!([["hang_in_a_tool"]])).await;
     agent.host.until_screen(agent.terminal(), "  tool ").await;
     ok(agent.host.agents().interrupt(InterruptRequest { terminal_id: agent.terminal().into() })).await;

@@ -30,6 +30,10 @@ export function Form(props: { className?: string; onSubmit: () => void; children
   return (
     <form
       className={props.className}
+      // An Enter that is still held from opening the form would send it unread.
+      onKeyDown={(event) =>
+        event.repeat && event.key === "Enter" && event.target instanceof HTMLInputElement && event.preventDefault()
+      }
       onSubmit={(event) => {
         event.preventDefault();
         props.onSubmit();

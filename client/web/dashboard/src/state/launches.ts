@@ -40,7 +40,15 @@ export interface Launch {
 
 const UNDER_WAY_ITEM = "launches-1";
 
-const repositoryOf = (worktree: string) => worktree.slice(0, worktree.lastIndexOf("/.agenthost/worktrees/"));
+/**
+ * The folder from which a removed worktree can be made again. That is known only where the workspace is the main
+ * checkout: one that began in another checkout would get the wrong branch's files.
+ */
+function launchedFrom(workspaceId: string, worktree: string, cwd: string): string | undefined {
+  const repository = worktree.slice(0, worktree.lastIndexOf("/.agenthost/worktrees/"));
+  const folder = cwd.replace(worktree, () => repository);
+  return [repository, folder].includes(workspaceId) ? folder : undefined;
+}
 
 export function launchName({ agentId, name, worktree }: LaunchRequest): string {
   return agentId ? ownName({ agentId, name, branch: worktree }) : "a shell";
@@ -85,8 +93,7 @@ export class Launches {
     // Without the history, it resumes with neither.
     const { name = "", branch = "", worktree = "", acp } = (await listed.catch(() => undefined))?.turns[0] ?? {};
     const isTaken = this.#host.mirror.bindings(workspaceId).some((binding) => binding.name === name);
-    // A launch in a worktree names the folder in the repository itself.
-    const place = branch ? { cwd: cwd.replace(worktree, () => repositoryOf(worktree)), worktree: branch } : { cwd };
+    const place = branch ? { cwd: launchedFrom(workspaceId, worktree, cwd) ?? cwd, worktree: branch } : { cwd };
     this.begin(
       {
         workspaceId,

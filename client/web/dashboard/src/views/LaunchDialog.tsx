@@ -155,7 +155,7 @@ function LaunchForm({ retry, close }: { retry?: Launch; close: () => void }): Re
           <option value={SHELL}>{catalog.value ? "No agent, only a shell" : "Looking for agents…"}</option>
         </select>
       </label>
-      <fieldset className="fields" disabled={choice === SHELL}>
+      <fieldset className="fields" disabled={(catalog.value ? choice : form.choice) === SHELL}>
         <div className="columns">
           <label>
             Name
