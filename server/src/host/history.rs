@@ -77,8 +77,21 @@ impl Host {
     pub async fn wait_for_recorded_turn(&self, id: &TurnId, timeout: Option<Duration>) -> Result<TurnReport> {
         let terminal = TerminalId::new(&self.history.turn(id).await?.turn.terminal_id)?;
         let is_waiting = || self.read(|state| standing(state, id, &terminal)).is_some_and(|(_, asks)| !asks.is_empty());
-        self.wait(timeout, self.history.wait_for(id, is_waiting)).await?.transpose()?;
-        Ok(self.report_listed(self.history.turn(id).await?))
+        let report = async || Result::Ok(self.report_listed(self.history.turn(id).await?));
+        // A question can be gone again by the time that this wakes.
+        let until_needed = async {
+            loop {
+                self.history.wait_for(id, is_waiting).await?;
+                let report = report().await?;
+                if report.progress.is_none() || !report.questions.is_empty() {
+                    return Ok(report);
+                }
+            }
+        };
+        match self.wait(timeout, until_needed).await? {
+            Some(needed) => needed,
+            None => report().await,
+        }
     }
 
     /// CancelTurn, for the same.

@@ -82,7 +82,8 @@ impl Host {
             let answering = self.history.answering(&open, &decision, rule);
             let is_given = match opened {
                 Some(Opened { terminal, driver, .. }) => {
-                    let close = async { self.close_question(&open, step_after(&decision), &decision, by, "keys") };
+                    let means = if open.binding.brief().acp { "its bridge" } else { "keys" };
+                    let close = async { self.close_question(&open, step_after(&decision), &decision, by, means) };
                     terminal
                         .watched_by(driver.answer(question_id, decision.clone(), close.boxed()))
                         .await

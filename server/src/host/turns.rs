@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agenthost_core::{
-    Error, Progress, Prompt, PromptRequest, RequestId, Result, State, TerminalId, TerminalSpec, TurnFacts, TurnId,
-    TurnStatus, WorkspaceId,
+    Error, OpenQuestion, Progress, Prompt, PromptRequest, RequestId, Result, State, TerminalId, TerminalSpec,
+    TurnFacts, TurnId, TurnStatus, WorkspaceId,
 };
 use tokio::sync::watch;
 
@@ -78,10 +78,18 @@ impl Host {
     /// Returns when the turn ends, needs a person, or the timeout passes.
     pub async fn wait_for_turn(&self, mut turn: FollowedTurn, timeout: Option<Duration>) -> Result<TurnReport> {
         let needs_caller = |progress: &Progress| progress.status.is_final() || progress.status == TurnStatus::Waiting;
-        if timeout != Some(Duration::ZERO) {
-            self.wait(timeout, turn.progress.wait_for(needs_caller)).await?;
-        }
-        Ok(self.report_turn(turn).await)
+        // A question can be gone again by the time that this wakes.
+        let mut until_needed = async || {
+            while turn.progress.wait_for(needs_caller).await.is_ok() {
+                let standing = self.standing_of(&turn);
+                if needs_caller(&standing.0) {
+                    return Some(standing);
+                }
+            }
+            None
+        };
+        let needed = if timeout == Some(Duration::ZERO) { None } else { self.wait(timeout, until_needed()).await? };
+        Ok(self.tell(&turn, needed.flatten().unwrap_or_else(|| self.standing_of(&turn))).await)
     }
 
     /// The cancel stands even if the wait for its outcome is given up.
@@ -91,14 +99,21 @@ impl Host {
         self.report_turn(turn).await
     }
 
-    /// What it tells holds after a crash too.
     async fn report_turn(&self, turn: FollowedTurn) -> TurnReport {
-        // The lock keeps the two of one moment.
-        let (progress, questions) = self.read(|state| {
+        self.tell(&turn, self.standing_of(&turn)).await
+    }
+
+    /// The lock keeps the two of one moment.
+    fn standing_of(&self, turn: &FollowedTurn) -> (Progress, Vec<OpenQuestion>) {
+        self.read(|state| {
             let progress = turn.progress.borrow().clone();
             let questions = state.questions_of(&turn.facts.terminal).filter(|_| progress.status == TurnStatus::Waiting);
             (progress.clone(), questions.collect())
-        });
+        })
+    }
+
+    /// What it tells holds after a crash too.
+    async fn tell(&self, turn: &FollowedTurn, (progress, questions): (Progress, Vec<OpenQuestion>)) -> TurnReport {
         tokio::join!(self.saved(), self.report(&turn.facts, progress, questions)).1
     }
 

@@ -140,3 +140,31 @@ async fn an_ended_conversation_has_a_title_and_its_workspace_can_be_listed() {
     assert_eq!(page(false, "").await, ["c 1"]);
     assert_eq!([page(true, "").await, page(true, "b").await].concat(), ["a 0", "b 0", "c 1"]);
 }
+
+#[tokio::test]
+async fn a_wait_outlasts_a_question_that_is_taken_back_at_once() {
+    let (host, mut fake) = start("").await;
+    let prompted = begin(&host, &mut fake, "work").await;
+    host.report(host.event("pane", "UserPromptSubmit")).await;
+    let typed = list(&host).await.remove(0).turn_id;
+    for (terminal, session, turn) in [(&*fake.terminal, &*fake.session, prompted), ("pane", "", typed)] {
+        let report =
+            |name| host.report(ReportEventRequest { agent_session_id: session.into(), ..host.event(terminal, name) });
+        let ask_and_take_back = async {
+            for _ in 0..200 {
+                tokio::join!(report("PermissionRequest"), report("Answered"));
+                report("Answered").await;
+            }
+            report("Stop").await;
+        };
+        let follow = async {
+            loop {
+                match wait(&host, &turn).await.status() {
+                    TurnStatus::Waiting => {}
+                    status => break status,
+                }
+            }
+        };
+        assert_eq!(tokio::join!(follow, ask_and_take_back).0, TurnStatus::Completed);
+    }
+}
