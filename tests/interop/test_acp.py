@@ -47,7 +47,7 @@ if CHOSEN:
         with open_conversation(release) as agent:
             model, tag = SPEAKERS[release].other_model, new_tag()
             if not model:
-                with pytest.raises(grpc.RpcError, match="takes no model|Model .* not found"):
+                with pytest.raises(grpc.RpcError, match=r"takes no model|Model .* not found"):
                     agent.launch(model=agents.OTHER_MODEL)
             agent.launch(model=model)
             assert_answered(agent, agent.ask(tag), tag)

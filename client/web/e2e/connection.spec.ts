@@ -58,7 +58,11 @@ test("after a cut connection the page equals the list, and the terminal misses n
   await expect(banner(page)).toBeHidden();
   await expectPageToEqualList(page, host);
   await expect(screen(page).getByText("while away")).toHaveCount(2);
-  await expect(screen(page).getByText("echo replies")).toHaveCount(1);
+  // The banner changes the terminal's size, so which lines have scrolled away is the host's to say.
+  const words = (text: string) => text.replace(/\s/g, "");
+  await expect(async () =>
+    expect(words(await screen(page).innerText())).toBe(words(await host.screen(binding))),
+  ).toPass();
 });
 
 test("a connection that dies without a word is noticed", async ({ page, host, wire }) => {

@@ -18,7 +18,7 @@ REASON = "not this one"
 def files_of(question: question_pb.Question) -> set[str]:
     """Several where one question stands for several calls, each on a line."""
     if question.kind == question_pb.QUESTION_KIND_SCREEN:
-        return {re.findall(r"touch (\S+)", question.text)[-1]}
+        return {re.findall(r"touch ([^\s`]+)", question.text)[-1]}
     return {line.split()[-1] for line in question.text.splitlines()}
 
 

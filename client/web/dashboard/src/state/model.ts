@@ -58,7 +58,8 @@ export class Model {
     const live = this.host.mirror.binding(workspaceId, terminalId) && rows.find((row) => row.terminalId === terminalId);
     if (live) return live.name;
     const name = ownName(someone);
-    const isTaken = rows.some((row) => row.name === name);
+    // The rows follow the mirror a moment later, so an agent that has just ended may still have its own.
+    const isTaken = rows.some((row) => row.name === name && this.host.mirror.binding(workspaceId, row.terminalId));
     return isTaken ? `${name} · ${shortId(terminalId || (agentSessionId ?? ""))}` : name;
   }
 
