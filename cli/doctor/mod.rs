@@ -176,7 +176,7 @@ fn install_for_acp(id: &str, way: &AcpWay) -> String {
 
 /// `ask` and `get-or-create` pass the caller's PATH, so they can launch what the host alone does not find.
 fn on_own_path(command: &str, setups: &Setups) -> Option<PathBuf> {
-    let program = shlex::Shlex::new(command).find(|word| !word.contains('=') && word != "exec" && word != "env")?;
+    let program = agenthost_server::program_word(command)?;
     setups.search_path().into_iter().map(|folder| folder.join(&program)).find(|path| path.is_file())
 }
 

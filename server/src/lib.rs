@@ -46,6 +46,8 @@ mod wire;
 mod worktrees;
 
 #[doc(hidden)]
+pub use self::catalog::program_word;
+#[doc(hidden)]
 pub use self::catalog::{Setting, SettingEffect};
 #[doc(hidden)]
 pub use self::drivers::bridge::messages as bridge;

@@ -14,8 +14,7 @@ const SYSTEM: &[&str] = &["/opt/homebrew/bin", "/usr/local/bin", "/home/linuxbre
 impl Agent {
     /// The program that its command starts. `None` when only running the command can tell.
     pub fn program(&self) -> Option<String> {
-        let mut words = shlex::Shlex::new(&self.spec.command);
-        let program = words.find(|word| !word.contains('=') && !matches!(word.as_str(), "exec" | "env"))?;
+        let program = program_word(&self.spec.command)?;
         let is_plain = !program.contains(['$', '`', '~', '(', '{', ';']) && !matches!(&*program, "cd" | "." | "export");
         is_plain.then_some(program)
     }
@@ -35,6 +34,11 @@ impl Agent {
             env.set_search_path(std::iter::once(folder.to_owned()).chain(env.search_path()));
         }
     }
+}
+
+/// The word of a shell command that names its program.
+pub fn program_word(command: &str) -> Option<String> {
+    shlex::Shlex::new(command).find(|word| !word.contains('=') && !matches!(word.as_str(), "exec" | "env"))
 }
 
 fn find(program: &str, folders: impl IntoIterator<Item = PathBuf>) -> Option<PathBuf> {

@@ -35,6 +35,7 @@ use serde::Deserialize;
 pub use self::acp::NEEDS_LOGIN;
 pub use self::dialogs::{Dialog, Page, Shown};
 pub use self::history::FailureKind;
+pub use self::locate::program_word;
 pub use self::payload::{Meaningless, RawEvent, parse_payload, stable_hash};
 pub use self::quirks::{Quirks, UsageMeaning};
 pub use self::settings::{Setting, SettingEffect};

@@ -227,27 +227,24 @@ impl Recorder {
 
     /// How long the message may wait for lines that belong before it.
     fn wait_for_transcript(&self, at: SystemTime, message: &Message) -> Duration {
-        let is_behind = self.tail.as_ref().is_some_and(|tail| tail.reached().is_none_or(|time| time <= at));
+        if self.tail.as_ref().is_none_or(|tail| tail.reached().is_some_and(|time| time > at)) {
+            return Duration::ZERO;
+        }
         let asked = match message {
             Message::Happened(_, TurnEvent::Asked(open)) => Some(open),
             Message::Answering(_, open, _) => Some(&**open),
             _ => None,
         };
-        let lacking = asked.filter(|open| !self.slot.record.borrow().has_call_of(open));
-        // A call that runs may be the question's own under another spelling, or have begun the subagent that asks.
-        let may_be_known = self.slot.record.borrow().has_running_call();
-        let is_sure_to_come = |OpenQuestion { question, .. }: &OpenQuestion| {
-            !may_be_known
-                && question.subagent.is_none()
-                && !question.content.call.tool.is_empty()
-                && !self.spec().history.asks_first
+        let record = self.slot.record.borrow();
+        let Some(OpenQuestion { question, .. }) = asked.filter(|open| !record.has_call_of(open)) else {
+            return if self.has_more { self.lag() } else { Duration::ZERO };
         };
-        match lacking {
-            _ if !is_behind => Duration::ZERO,
-            Some(open) if is_sure_to_come(open) => self.lag().max(CALL_PATIENCE),
-            None if !self.has_more => Duration::ZERO,
-            _ => self.lag(),
-        }
+        // A call that runs may be the question's own under another spelling, or have begun the subagent that asks.
+        let is_sure_to_come = !record.has_running_call()
+            && question.subagent.is_none()
+            && !question.content.call.tool.is_empty()
+            && !self.spec().history.asks_first;
+        if is_sure_to_come { self.lag().max(CALL_PATIENCE) } else { self.lag() }
     }
 
     fn take_event(&mut self, at: SystemTime, event: TurnEvent) {
