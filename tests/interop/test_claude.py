@@ -32,6 +32,8 @@ def env(host: Host, model: Model) -> agents.Env:
 
 @pytest.fixture
 def untrusting_env(host: Host, model: Model) -> agents.Env:
+    # Claude asks about the nearest repository, which must not be one that happens to lie above the sandbox.
+    host.sandbox.run("git", "init", "--quiet")
     return agents.set_up("claude", host.sandbox, model.url, trusted=[])
 
 
@@ -124,6 +126,16 @@ def test_trust_workspace_answers_the_trust_question(host: Host, untrusting_env: 
     binding = get_or_create(host, untrusting_env, trust_workspace=True).binding
     turn = host.agents.Prompt(agent_pb.PromptRequest(terminal_id=binding.terminal_id, text="hello", wait=True)).turn
     assert (turn.status, turn.reply) == (binding_pb.TURN_STATUS_COMPLETED, "MOCK-REPLY 1")
+
+
+def test_trust_workspace_never_trusts_a_repository_that_holds_the_home_folder(host: Host, model: Model) -> None:
+    host.sandbox.run("git", "init", "--quiet", host.sandbox.root)
+    with pytest.raises(grpc.RpcError) as refusal:
+        get_or_create(host, agents.set_up("claude", host.sandbox, model.url, trusted=[]), trust_workspace=True)
+    assert reason_of(refusal.value) == "NEEDS_SETUP"
+    assert "Trust this repository and your home folder?" in refusal.value.details()
+    projects = json.loads((host.sandbox.home / ".claude.json").read_text()).get("projects", {})
+    assert not any(project.get("hasTrustDialogAccepted") for project in projects.values())
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
 
+import { makeRepository } from "./support/agents.js";
 import { button, expect, news, promptBox, region, screen, test } from "./support/fixtures.js";
 import { type Host, PACKAGE_DIR } from "./support/host.js";
 
@@ -40,7 +41,8 @@ test("Claude Code is launched, asked, answered, read and found in the inbox", as
   const model = spawn("python3", [MOCK_MODEL, "--port", "0"], { stdio: ["ignore", "pipe", "inherit"] });
   try {
     await setUpClaude(host, String(await once(model.stdout, "data")).trim());
-    const shop = host.folder("shop");
+    // Claude asks about the nearest repository, which must not be one that happens to lie above the scratch home.
+    const shop = makeRepository(host, "shop");
     const send = async (text: string) => {
       await promptBox(page).fill(text);
       await page.keyboard.press("Enter");

@@ -52,6 +52,8 @@ def codex(setting: Setting) -> Env:
         'model = "mock"',
         'model_provider = "mock"',
         "check_for_update_on_startup = false",
+        # Its sandbox puts a `.git` in each folder that it may write to. In /tmp, other tests' agents would find it.
+        "sandbox_workspace_write.exclude_slash_tmp = true",
         "[model_providers.mock]",
         'name = "mock"',
         f'base_url = "{setting.url}/v1"',
