@@ -38,6 +38,7 @@ test("a form that is filled in before the list of agents comes launches, and a h
   const entered = Promise.withResolvers<void>();
   await page.route("**/ListAgents", (route) => entered.promise.then(() => route.continue()));
   await page.goto(await host.link());
+  await expect(button(page, "Launch")).toBeEnabled();
   await button(page, "Launch").focus();
   await page.keyboard.down("Enter");
   await folder(page).fill(host.folder("shop"));
