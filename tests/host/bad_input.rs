@@ -40,6 +40,7 @@ async fn get_or_create_refuses_each_bad_field() {
         (|r| r.cwd = "/\0".into(), BAD_CWD, "`cwd`"),
         (|r| r.initial_command = "fake\0".into(), INVALID, "`initial_command`"),
         (|r| r.initial_command = "x".repeat(3 << 20), INVALID, "Shorten"),
+        (|r| r.initial_command = format!("x{}$1", " ".repeat(200 << 10)).repeat(16), INVALID, "Shorten"),
         (|r| r.initial_command = "x".repeat(5 << 20), LIMIT, "limits.message_bytes"),
         (|r| r.env = [("A=B".into(), "c".into())].into(), INVALID, "`env`"),
         (|r| r.env = [("A".into(), "\0".into())].into(), INVALID, "`env`"),

@@ -14,9 +14,12 @@ enum Within {
 /// True if `/bin/sh` would expand its own `$1` in `command`. One in single quotes is another program's, such as awk's.
 pub fn uses_first_argument(command: &str) -> bool {
     use Within::*;
+    if !command.contains("$1") && !command.contains("${1") {
+        return false;
+    }
     let (mut open, mut rest, mut starts_word) = (Vec::new(), command, true);
     while let Some(sign) = rest.chars().next() {
-        let before = command[..command.len() - rest.len()].trim_end();
+        let before = &command[..command.len() - rest.len()];
         rest = &rest[sign.len_utf8()..];
         let is_first =
             rest.starts_with('1') || rest.strip_prefix("{1").is_some_and(|end| !end.starts_with(char::is_numeric));
@@ -34,7 +37,7 @@ pub fn uses_first_argument(command: &str) -> bool {
             (_, Some(DoubleQuotes)) => {}
             ('"', _) => open.push(DoubleQuotes),
             ('(', _) => open.push(Parentheses),
-            ('{', _) => open.push(if before.ends_with("()") { Function } else { Braces }),
+            ('{', _) => open.push(if before.trim_end().ends_with("()") { Function } else { Braces }),
             ('\'', _) => rest = rest.split_once('\'').map_or("", |(_, after)| after),
             ('#', _) if starts_word => rest = rest.trim_start_matches(|sign| sign != '\n'),
             _ => {}
