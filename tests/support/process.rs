@@ -53,6 +53,12 @@ pub fn signal(pid: i32, signal: Signal) {
     kill_process(rustix::process::Pid::from_raw(pid).unwrap(), signal).unwrap();
 }
 
+/// Stops the process. Its threads can run on for a while after the signal has been sent.
+pub async fn freeze(pid: i32) {
+    signal(pid, Signal::STOP);
+    until(&format!("process {pid} to stop"), async || is_stopped(pid)).await;
+}
+
 /// Keeps the process from opening anything. Returns what gives it its descriptors back.
 #[cfg(target_os = "linux")]
 pub fn starve_of_descriptors(pid: i32) -> impl FnOnce() {

@@ -12,9 +12,12 @@ use super::attention::Interest;
 use super::life::Opened;
 use super::saving::Urgency;
 use crate::drivers::StateAccess;
+use crate::time::within;
 
 /// Between looks for a hook that is on its way back after a restart.
 const RETURN_INTERVAL: Duration = Duration::from_millis(20);
+/// A disk that hangs must not hide a question.
+const SAVE_PATIENCE: Duration = Duration::from_secs(1);
 
 /// Who answers, as Explain tells it.
 #[derive(Clone, Copy)]
@@ -26,13 +29,13 @@ pub(super) enum Answerer<'a> {
 
 impl Host {
     /// Oldest first. A caller that `is_passive` will not answer, so no question is held for it.
-    pub fn questions(
+    pub async fn questions(
         &self,
         workspace: Option<WorkspaceId>,
         terminal: Option<TerminalId>,
         is_passive: bool,
     ) -> Result<Vec<OpenQuestion>> {
-        self.update(|state, handles| {
+        let questions = self.update(|state, handles| {
             let mut note = |interest| {
                 if !is_passive {
                     handles.attention.note(interest);
@@ -47,8 +50,13 @@ impl Host {
             let is_in = workspace.is_none_or(|workspace| workspace == spec.workspace);
             let questions = state.questions_of(&id).filter(|_| is_in).collect();
             note(Interest::Terminal(id));
-            Ok(questions)
-        })
+            Result::Ok(questions)
+        })?;
+        // What is listed can be answered after a crash too, before its hook or bridge is back.
+        if !questions.is_empty() {
+            within(Some(SAVE_PATIENCE), self.saved()).await;
+        }
+        Ok(questions)
     }
 
     /// Returns when the agent has the answer and the question is closed.

@@ -351,7 +351,7 @@ impl AgentService for Api {
     async fn list_questions(&self, call: Request<pb::ListQuestionsRequest>) -> Reply<pb::ListQuestionsResponse> {
         let request = call.into_inner();
         let (workspace, terminal) = (optional_id(request.workspace_id)?, optional_id(request.terminal_id)?);
-        let mut open = self.host.questions(workspace, terminal, request.passive).map_err(status)?;
+        let mut open = self.host.questions(workspace, terminal, request.passive).await.map_err(status)?;
         open.retain(|open| request.question_id.is_empty() || open.id == request.question_id);
         Ok(Response::new(pb::ListQuestionsResponse { questions: questions::questions(&open) }))
     }

@@ -108,3 +108,28 @@ async fn a_crash_does_not_time_out_a_launch_that_had_succeeded() {
     assert_eq!((host.counts().await.launches, &*host.list().await[0].reuse_key), (0, "job"));
     assert_takes_prompts(&host, &mut fake).await;
 }
+
+#[tokio::test]
+async fn the_id_of_a_question_that_a_crash_lost_approves_no_other_call() {
+    let mut host = Host::with_config("questions.at_once = true\nanswers.shows_dialog = true").await;
+    let (mut fake, _) = host.launch_fake().await;
+    let call = |command| json!({"tool_name": "Bash", "tool_input": {"command": command}});
+    let asked = async |host: &Host| {
+        let oldest = async || ok(host.agents().list_questions(ListQuestionsRequest::default())).await.questions.pop();
+        eventually("a question", oldest).await
+    };
+    limit_file_size(host.pid(), Some(0));
+    let hook = fake.ask(call("ls")).await;
+    let shown = asked(&host).await;
+    host.crash().await;
+    // A person has answered that one, and the next host hears only of another.
+    signal(hook, Signal::KILL);
+    host.start_again().await;
+    fake.ask(call("rm x")).await;
+    assert_eq!(asked(&host).await.text, "Bash: rm x");
+
+    let Question { terminal_id, question_id, .. } = shown;
+    let response = Some(respond_request::Response::Approve(Approve {}));
+    let request = RespondRequest { terminal_id, question_id, response, ..Default::default() };
+    refused(within("Respond", host.agents().respond(request)).await, Code::FailedPrecondition, "STALE_QUESTION");
+}

@@ -179,10 +179,22 @@ async fn a_hook_beside_the_dialog_rides_out_a_crash_and_ends_with_its_question()
 }
 
 #[tokio::test]
+async fn a_listed_question_is_still_open_after_a_crash_before_its_hook_is_back() {
+    let (mut host, mut fake) = start(BESIDE).await;
+    let hook = fake.ask(tool("ls")).await;
+    let listed = eventually("a question", async || host.questions().await.pop()).await;
+    freeze(hook).await;
+    host.crash().await;
+    host.start_again().await;
+    assert_eq!(host.questions().await.pop().map(|it| it.question_id).as_ref(), Some(&listed.question_id));
+    signal(hook, Signal::CONT);
+}
+
+#[tokio::test]
 async fn an_answer_that_its_hook_reads_too_late_is_dropped() {
     let config = format!("{BESIDE}\ndialogs = [{{ when.screen = 'Allow' }}]");
     let (host, mut fake, _, hook, question) = asking(&config, tool("ls")).await;
-    signal(hook, Signal::STOP);
+    freeze(hook).await;
     refused(host.answer(&question, APPROVE).outcome().await, Code::FailedPrecondition, "CANNOT_RESPOND");
     signal(hook, Signal::CONT);
     assert_eq!((fake.answer_of(hook).await, host.questions().await.len()), (Value::Null, 1));

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use siphasher::sip::SipHasher13;
+
 use super::{Activity, AgentEffect, AgentState, Hook, Signal};
 use crate::policy::{Call, Deed};
 use crate::questions::{Content, Offer, QuestionKind};
@@ -18,7 +20,7 @@ pub const NO_TEXT: &str = "The agent needs an answer.";
 
 #[derive(Debug, Clone)]
 pub struct Question {
-    /// Counts up for each agent. It is the end of the question's id.
+    /// Counts up for each agent.
     pub number: u64,
     /// Unset for one that a released host stored.
     pub asked_at: Option<SystemTime>,
@@ -85,6 +87,16 @@ pub enum QuestionStep {
 }
 
 impl Question {
+    /// A crash can lose a number that was shown, and the next host then gives it to another question. So the id also
+    /// has a mark of the event that asked, or else of the text. One that a released host stored keeps its plain id.
+    pub(super) fn id(&self, prefix: &str) -> String {
+        if self.asked_at.is_none() {
+            return format!("{prefix}-{}", self.number);
+        }
+        let mark = self.event_id.unwrap_or_else(|| SipHasher13::new().hash(self.content.text.as_bytes()));
+        format!("{prefix}-{}-{:08x}", self.number, mark as u32)
+    }
+
     pub fn offer(&self) -> &Offer {
         if self.route == Route::Keys { &self.content.by_keys } else { &self.content.by_hook }
     }
@@ -270,5 +282,22 @@ impl Activity {
             }
         }
         self.show_questions();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_dialogs_of_two_hosts_share_an_id_only_if_they_read_the_same() {
+        let id_of = |text: &str| {
+            let content = Content { text: text.into(), ..Content::default() }.into();
+            let mut activity = Activity::default();
+            activity.ask(&Asked { content, ..Asked::default() }, None, SystemTime::UNIX_EPOCH, &mut Vec::new());
+            activity.questions[0].id("q")
+        };
+        assert_eq!(id_of("Run ls?"), id_of("Run ls?"));
+        assert_ne!(id_of("Run ls?"), id_of("Run rm x?"));
     }
 }

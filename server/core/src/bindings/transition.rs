@@ -50,7 +50,7 @@ pub struct Live {
 
 impl Live {
     pub(crate) fn question_id(&self, question: &Question) -> String {
-        format!("{}-{}", self.question_prefix, question.number)
+        question.id(&self.question_prefix)
     }
 }
 
