@@ -50,7 +50,7 @@ async fn even_a_stopped_agent_gets_to_clean_up() {
     let (mut fake, _) = host.launch_fake().await;
     fake.ignore_signals(&["SIGHUP"]).await;
     fake.call::<()>("save_input_on_sigterm", json!([host.path("saved")])).await;
-    signal(fake.pid, Signal::STOP);
+    freeze(fake.pid).await;
     host.dispose(&fake.terminal).await;
     assert!(host.path("saved").exists());
 }

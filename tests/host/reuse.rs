@@ -77,8 +77,7 @@ async fn a_stopped_or_just_killed_agent_is_passed_over() {
     let host = Host::start().await;
     let mut watch = host.watch().await;
     let (stopped, _) = host.launch_fake().await;
-    signal(stopped.pid, Signal::STOP);
-    until("the agent to stop", async || is_stopped(stopped.pid)).await;
+    freeze(stopped.pid).await;
     let (killed, _) = host.launch_fake().await;
     watch.until_state(&stopped.terminal, AgentState::Suspended).await;
 

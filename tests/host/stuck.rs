@@ -10,8 +10,7 @@ async fn a_stopped_keeper_fails_calls_degrades_health_and_later_starts_nothing_t
     let (mut fake, _) = host.launch_fake().await;
     let doomed = host.open_terminal("cat").await;
     let keeper = children_of(host.pid())[0];
-    signal(keeper, Signal::STOP);
-    until("the keeper to stop", async || is_stopped(keeper)).await;
+    freeze(keeper).await;
 
     let marks = |mark: &str| format!("touch {mark}; sleep 600");
     let launch =

@@ -50,7 +50,7 @@ async fn what_happens_with_no_host_arrives_once_and_in_order() {
 async fn a_prompt_that_was_on_its_way_at_a_crash_runs_once() {
     let mut agent = Scripted::start("").await;
     agent.assert_answers().await;
-    signal(agent.binding.pid, Signal::STOP);
+    freeze(agent.binding.pid).await;
     let turn = agent.send(json!([["say", "once"]])).await;
     agent.host.crash().await;
     signal(agent.binding.pid, Signal::CONT);

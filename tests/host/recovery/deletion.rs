@@ -13,8 +13,7 @@ fn remove(path: &Path) {
 /// Until the returned function is called.
 async fn pause(host: &Host) -> impl FnOnce() + use<> {
     let pid = host.pid();
-    signal(pid, Signal::STOP);
-    until("the host to stop", async || is_stopped(pid)).await;
+    freeze(pid).await;
     move || signal(pid, Signal::CONT)
 }
 

@@ -90,7 +90,7 @@ async fn a_hook_that_is_stopped_past_its_deadline_and_told_to_end_still_reports(
     let (pid, mut stdin) = (hook.id() as i32, hook.stdin.take().unwrap());
     // More than a pipe holds, so the hook has begun to read when this returns.
     write!(stdin, "{{\"padding\": \"{}\"", "x".repeat(200_000)).unwrap();
-    signal(pid, Signal::STOP);
+    freeze(pid).await;
     signal(pid, Signal::TERM);
     // A second hook waits out the same deadline, on a pipe that stays silent.
     let mut clock = outside_hook(&host, "clock").stdin(Stdio::piped()).spawn().unwrap();
@@ -194,8 +194,7 @@ async fn a_launch_outlasts_a_pause_of_the_host() {
     let host = Host::start().await;
     let launch = host.get_or_create(GetOrCreateRequest { timeout: millis(3000), ..host.request("fake") });
     let mut fake = host.next_fake().await;
-    signal(host.pid(), Signal::STOP);
-    until("the host to freeze", async || is_stopped(host.pid())).await;
+    freeze(host.pid()).await;
     // Each waits 400 ms for the host, so together they pass the timeout.
     for event in ["SessionStart"].into_iter().chain(["Alive"; 7]) {
         spool(&host, &mut fake, event, json!({})).await;

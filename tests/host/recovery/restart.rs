@@ -102,7 +102,7 @@ async fn a_restart_is_refused_when_the_next_host_could_not_reach_the_keeper() {
     let host = Host::with_config(PATIENT).await;
     let (mut fake, _) = host.launch_fake().await;
     // No socket can take a folder's place.
-    signal(host.pid(), Signal::STOP);
+    freeze(host.pid()).await;
     fs::remove_file(host.path("state/keeper.sock")).unwrap();
     fs::create_dir(host.path("state/keeper.sock")).unwrap();
     signal(host.pid(), Signal::CONT);

@@ -97,8 +97,7 @@ async fn assert_a_spooled_turn_counts_once<Restore: FnOnce()>(cut_off: impl Asyn
 #[tokio::test]
 async fn a_frozen_host_takes_the_hooks_that_gave_up_on_it_when_it_goes_on() {
     assert_a_spooled_turn_counts_once(async |host| {
-        signal(host, Signal::STOP);
-        until("the host to freeze", async || is_stopped(host)).await;
+        freeze(host).await;
         move || signal(host, Signal::CONT)
     })
     .await;

@@ -15,11 +15,6 @@ async fn keeper_of(host: &Host) -> i32 {
     keeper
 }
 
-async fn freeze(pid: i32) {
-    signal(pid, Signal::STOP);
-    until("a process to stop", async || is_stopped(pid)).await;
-}
-
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Step {
     BeforeTheSpawn,

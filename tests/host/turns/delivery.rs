@@ -188,8 +188,7 @@ async fn a_prompt_waits_for_fg_and_the_keys_typed_at_the_shell_are_no_draft() {
 #[tokio::test]
 async fn a_prompt_waits_for_an_agent_that_was_stopped_from_outside() {
     let (host, mut fake) = start(HOOKS_ONLY).await;
-    signal(fake.pid, Signal::STOP);
-    until("the agent to stop", async || is_stopped(fake.pid)).await;
+    freeze(fake.pid).await;
     let turn = host.send_prompt(&fake.terminal, "ours").await;
     host.until_turn(&turn, TurnStatus::Queued, "suspended").await;
     signal(fake.pid, Signal::CONT);

@@ -130,7 +130,7 @@ async fn calls_for_one_host_do_not_wait_for_a_frozen_one() {
     let (frozen, well) =
         (rig.gateway.place(on("a", "a")).await.unwrap(), rig.gateway.place(on("b", "b")).await.unwrap());
     let unseen = rig.hosts[1].open_terminal("echo unseen; read x").await;
-    signal(rig.hosts[0].pid(), Signal::STOP);
+    freeze(rig.hosts[0].pid()).await;
     let stuck = rig.gateway.get_or_create(echo("a"));
     // The gateway would wait ten minutes for the frozen host, which is longer than the test waits for anything.
     assert_eq!(
@@ -148,7 +148,7 @@ async fn calls_for_one_host_do_not_wait_for_a_frozen_one() {
 async fn a_frozen_host_is_left_out_of_lists_and_then_counts_as_out_of_reach() {
     let rig = Rig::with(["", ""], "[gateway]\nunreachable_after = '4s'\n").await;
     rig.gateway.client.get_or_create(on("a", "a")).await.unwrap();
-    signal(rig.hosts[0].pid(), Signal::STOP);
+    freeze(rig.hosts[0].pid()).await;
     let stuck = rig.gateway.get_or_create(echo("a"));
     until("only it is missing", async || {
         let agents = rig.gateway.agents().list_agents(ListAgentsRequest {}).await;
