@@ -214,7 +214,7 @@ fn the_core_depends_on_nothing_that_does_io_and_the_os_layer_not_on_the_core() {
     };
     assert_eq!(
         dependencies("core"),
-        ["hashlink", "serde", "serde_json", "shlex", "siphasher", "thiserror", "tree-sitter", "tree-sitter-bash"]
+        ["hashlink", "serde", "serde_json", "shlex", "thiserror", "tree-sitter", "tree-sitter-bash"]
     );
     assert!(!dependencies("sys").iter().any(|name| name.starts_with("agenthost")));
 }

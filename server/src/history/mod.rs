@@ -24,6 +24,7 @@ use std::time::{Duration, SystemTime};
 use agenthost_core::{Decision, FailureVerdict, Happening, OpenQuestion, TerminalId, TurnEvent, TurnId, clip, visible};
 use agenthost_proto::v1 as pb;
 use agenthost_sys::vital;
+use futures_util::future::BoxFuture;
 use hashlink::LinkedHashMap;
 use parking_lot::Mutex;
 use serde::Deserialize;
@@ -57,6 +58,9 @@ impl Default for HistoryConfig {
     }
 }
 
+/// Returns when the checkpoint has the open questions.
+pub type SaveQuestions = Box<dyn Fn() -> BoxFuture<'static, ()> + Send + Sync>;
+
 pub struct History {
     config: HistoryConfig,
     catalog: Arc<Catalog>,
@@ -68,7 +72,7 @@ pub struct History {
     written: Notify,
     is_failing: AtomicBool,
     /// Set once the turns that an earlier host left open have been taken up.
-    ready: SetOnce<()>,
+    ready: SetOnce<SaveQuestions>,
 }
 
 #[derive(Default)]

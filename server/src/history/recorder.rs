@@ -194,7 +194,14 @@ impl Recorder {
             }
             match message {
                 Message::Happened(_, TurnEvent::Ended(progress)) => return Some((at, progress)),
-                Message::Happened(_, event) => self.take_event(at, event),
+                Message::Happened(_, event) => {
+                    // One that only the history had would be asked again under another id after a crash.
+                    if matches!(event, TurnEvent::Asked(_)) {
+                        let save_questions = self.history.ready.wait().await;
+                        save_questions().await;
+                    }
+                    self.take_event(at, event);
+                }
                 Message::Answering(_, _, answer) => {
                     if let Some(Ok(answered)) = within(Some(ANSWER_PATIENCE), answer).await {
                         self.slot.change(|record| record.answer(at, answered));

@@ -11,7 +11,7 @@ use agenthost_sys::slow;
 use super::database::{Database, Fault};
 use super::record::Record;
 use super::rows::{self, Change, nanos};
-use super::{History, HistoryConfig, Slot};
+use super::{History, HistoryConfig, SaveQuestions, Slot};
 use crate::health::{self, Trouble};
 use crate::time::within;
 
@@ -45,7 +45,7 @@ impl History {
     }
 
     /// Call it once the last host's hooks have been heard. `end` ends a turn that is open only in the database.
-    pub async fn run(self: Arc<Self>, end: impl Fn(TurnId)) {
+    pub async fn run(self: Arc<Self>, end: impl Fn(TurnId), save_questions: SaveQuestions) {
         if self.config.enabled {
             let announced = Vec::from_iter(self.memory.lock().slots.keys().map(TurnId::to_string));
             let load = self.with_database(move |database| database.read(|sql, file| load_open(sql, file, &announced)));
@@ -57,7 +57,7 @@ impl History {
                 self.slot(&id).inspect(|slot| slot.change(|record| record.restore(stored)));
             }
         }
-        self.ready.set(()).ok();
+        self.ready.set(save_questions).ok();
         if self.config.enabled {
             self.keep_writing().await;
         }

@@ -170,6 +170,9 @@ impl Host {
                 if open.question.is_with_policy {
                     let host = self.shared();
                     self.spawn(async move { host.consult_policy(open).await });
+                } else if self.can_save() {
+                    // Its binding tells its id at once.
+                    self.checkpoint.write_now();
                 }
             }
             AgentEffect::Submitted(_)

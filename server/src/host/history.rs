@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use agenthost_core::{OpenQuestion, Progress, Result, State, TerminalId, TurnFacts, TurnId, TurnStatus, WorkspaceId};
 use agenthost_proto::v1 as pb;
+use futures_util::FutureExt;
+use futures_util::future::{OptionFuture, join_all};
 use futures_util::{Stream, stream};
 
 use super::queries::WorkspaceSummary;
@@ -22,8 +24,13 @@ pub struct TurnReport {
 
 impl Host {
     pub(super) fn start_history(&self) {
-        let host = self.shared();
-        self.spawn(self.history.clone().run(move |turn| host.change(|state| state.record_left_open(turn))));
+        let (host, this) = (self.shared(), self.this.clone());
+        let save_questions = Box::new(move || {
+            let host = this.upgrade();
+            OptionFuture::from(host.map(async |host| host.save_questions().await)).map(drop).boxed()
+        });
+        let end = move |turn| host.change(|state| state.record_left_open(turn));
+        self.spawn(self.history.clone().run(end, save_questions));
     }
 
     /// For a turn of the ledger. One that has ended is told with all of its usage.
@@ -45,7 +52,7 @@ impl Host {
         TurnReport { turn, progress: Some(with_retry(progress, retrying)), questions }
     }
 
-    fn report_listed(&self, Listed { turn, is_open, retrying }: Listed) -> TurnReport {
+    async fn report_listed(&self, Listed { turn, is_open, retrying }: Listed) -> TurnReport {
         if !is_open {
             return TurnReport { turn, progress: None, questions: Vec::new() };
         }
@@ -54,13 +61,16 @@ impl Host {
         // Its record is about to end.
         let status = if turn.started_at.is_some() { TurnStatus::Running } else { TurnStatus::Queued };
         let (progress, questions) = standing.unwrap_or((Progress { status, ..Progress::default() }, Vec::new()));
+        if !questions.is_empty() {
+            self.save_questions().await;
+        }
         TurnReport { turn, progress: Some(with_retry(progress, retrying)), questions }
     }
 
     /// Also returns whether there are more.
     pub async fn list_turns(&self, filter: Filter, count: usize, bytes: usize) -> Result<(Vec<TurnReport>, bool)> {
         let (turns, has_more) = self.history.list(filter, count, bytes).await?;
-        Ok((turns.into_iter().map(|listed| self.report_listed(listed)).collect(), has_more))
+        Ok((join_all(turns.into_iter().map(|listed| self.report_listed(listed))).await, has_more))
     }
 
     pub async fn watch_turn(
@@ -77,7 +87,7 @@ impl Host {
     pub async fn wait_for_recorded_turn(&self, id: &TurnId, timeout: Option<Duration>) -> Result<TurnReport> {
         let terminal = TerminalId::new(&self.history.turn(id).await?.turn.terminal_id)?;
         let is_waiting = || self.read(|state| standing(state, id, &terminal)).is_some_and(|(_, asks)| !asks.is_empty());
-        let report = async || Result::Ok(self.report_listed(self.history.turn(id).await?));
+        let report = async || Result::Ok(self.report_listed(self.history.turn(id).await?).await);
         // A question can be gone again by the time that this wakes.
         let until_needed = async {
             loop {
@@ -101,7 +111,7 @@ impl Host {
             self.interrupt(&terminal).await?;
         }
         self.wait(Some(CANCEL_PATIENCE), self.history.wait_for(id, || false)).await?.transpose()?;
-        Ok(self.report_listed(self.history.turn(id).await?))
+        Ok(self.report_listed(self.history.turn(id).await?).await)
     }
 
     pub async fn erase_history(&self, workspace: &WorkspaceId) -> Result<u64> {

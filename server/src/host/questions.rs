@@ -52,11 +52,15 @@ impl Host {
             note(Interest::Terminal(id));
             Result::Ok(questions)
         })?;
-        // What is listed can be answered after a crash too, before its hook or bridge is back.
         if !questions.is_empty() {
-            within(Some(SAVE_PATIENCE), self.saved()).await;
+            self.save_questions().await;
         }
         Ok(questions)
+    }
+
+    /// Comes before a question is told, so that the next host knows it by the same id, and at once.
+    pub(super) async fn save_questions(&self) {
+        within(Some(SAVE_PATIENCE), self.saved()).await;
     }
 
     /// Returns when the agent has the answer and the question is closed.

@@ -191,6 +191,25 @@ async fn a_listed_question_is_still_open_after_a_crash_before_its_hook_is_back()
 }
 
 #[tokio::test]
+async fn a_question_among_a_turns_events_is_still_open_after_a_crash() {
+    let (mut host, mut fake) = start(BESIDE).await;
+    let turn = host.running_turn(&mut fake, "work").await;
+    let request = WatchTurnRequest { turn_id: turn.turn_id, ..Default::default() };
+    let mut events = ok(host.agents().watch_turn(request)).await;
+    let hook = fake.ask(tool("ls")).await;
+    let told = eventually("a question", async || match events.message().await.unwrap().unwrap().event {
+        Some(watch_turn_response::Event::Question(question)) => Some(question.question_id),
+        _ => None,
+    })
+    .await;
+    freeze(hook).await;
+    host.crash().await;
+    host.start_again().await;
+    assert_eq!(host.questions().await.pop().map(|it| it.question_id), Some(told));
+    signal(hook, Signal::CONT);
+}
+
+#[tokio::test]
 async fn an_answer_that_its_hook_reads_too_late_is_dropped() {
     let config = format!("{BESIDE}\ndialogs = [{{ when.screen = 'Allow' }}]");
     let (host, mut fake, _, hook, question) = asking(&config, tool("ls")).await;

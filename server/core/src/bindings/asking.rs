@@ -3,8 +3,6 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use siphasher::sip::SipHasher13;
-
 use super::{Activity, AgentEffect, AgentState, Hook, Signal};
 use crate::policy::{Call, Deed};
 use crate::questions::{Content, Offer, QuestionKind};
@@ -88,12 +86,11 @@ pub enum QuestionStep {
 
 impl Question {
     /// A crash can lose a number that was shown, and the next host then gives it to another question. So the id also
-    /// has a mark of the event that asked, or else of the text. One that a released host stored keeps its plain id.
+    /// has a mark of the event that asked, or else of the time. One that a released host stored keeps its plain id.
     pub(super) fn id(&self, prefix: &str) -> String {
-        if self.asked_at.is_none() {
-            return format!("{prefix}-{}", self.number);
-        }
-        let mark = self.event_id.unwrap_or_else(|| SipHasher13::new().hash(self.content.text.as_bytes()));
+        let Some(asked_at) = self.asked_at else { return format!("{prefix}-{}", self.number) };
+        let nanos = asked_at.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_nanos();
+        let mark = self.event_id.unwrap_or(nanos as u64);
         format!("{prefix}-{}-{:08x}", self.number, mark as u32)
     }
 
@@ -290,14 +287,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_first_dialogs_of_two_hosts_share_an_id_only_if_they_read_the_same() {
-        let id_of = |text: &str| {
-            let content = Content { text: text.into(), ..Content::default() }.into();
+    fn the_first_dialogs_of_two_hosts_have_two_ids_though_they_read_the_same() {
+        let id_at = |seconds| {
+            let now = SystemTime::UNIX_EPOCH + std::time::Duration::from_secs(seconds);
             let mut activity = Activity::default();
-            activity.ask(&Asked { content, ..Asked::default() }, None, SystemTime::UNIX_EPOCH, &mut Vec::new());
+            activity.ask(&Asked::default(), None, now, &mut Vec::new());
             activity.questions[0].id("q")
         };
-        assert_eq!(id_of("Run ls?"), id_of("Run ls?"));
-        assert_ne!(id_of("Run ls?"), id_of("Run rm x?"));
+        assert_ne!(id_at(1), id_at(2));
     }
 }
