@@ -71,9 +71,15 @@ def test_the_nightly_job_is_killed_midway_and_each_task_ends_once(
 def test_claude_asks_codex_through_mcp(host: Host, model: Model, env: dict[str, str]) -> None:
     sandbox, env = host.sandbox, env | {"ENABLE_TOOL_SEARCH": "false"}
     sandbox.run("claude", "mcp", "add", "--scope", "user", "agenthost", "--", "agenthost", "mcp", env=env)
-    options = ("--allow", "tool(mcp__agenthost__ask)", "--model", "claude-mock-7", "--keep", "--json")
-    turn = json.loads(sandbox.agenthost("run", "claude", "MOCK_DELEGATE(codex)", *options, env=env).stdout)
-    assert turn["result"] == "MOCK-AFTER-TOOL"
+    options = ("--model", "claude-mock-7", "--keep", "--json")
+    turn = json.loads(sandbox.agenthost("run", "claude", "hello", *options, env=env).stdout)
+
+    def delegate() -> str:
+        ask = ("ask", turn["terminalId"], "MOCK_DELEGATE(codex)", "--allow", "tool(mcp__agenthost__ask)")
+        return sandbox.agenthost(*ask, env=env).stdout.strip().removeprefix("MOCK-NO-SUCH-TOOL")
+
+    # Claude takes prompts while it still connects to its servers.
+    assert wait_for(delegate, "Claude to have the server's tools") == "MOCK-AFTER-TOOL"
 
     [delegated] = [
         request for request in model.requests() if request["text"] == "the delegated task" and request["tools"]
