@@ -5,9 +5,8 @@ use std::time::Duration;
 
 use agenthost_core::{OpenQuestion, Progress, Result, State, TerminalId, TurnFacts, TurnId, TurnStatus, WorkspaceId};
 use agenthost_proto::v1 as pb;
-use futures_util::FutureExt;
-use futures_util::future::{OptionFuture, join_all};
-use futures_util::{Stream, stream};
+use futures_util::future::join_all;
+use futures_util::{FutureExt, Stream, stream};
 
 use super::queries::WorkspaceSummary;
 use super::turns::CANCEL_PATIENCE;
@@ -24,10 +23,16 @@ pub struct TurnReport {
 
 impl Host {
     pub(super) fn start_history(&self) {
-        let (host, this) = (self.shared(), self.this.clone());
+        // Weak, since the host owns the history that keeps it.
+        let (host, weak) = (self.shared(), self.this.clone());
         let save_questions = Box::new(move || {
-            let host = this.upgrade();
-            OptionFuture::from(host.map(async |host| host.save_questions().await)).map(drop).boxed()
+            let host = weak.upgrade();
+            async move {
+                if let Some(host) = host {
+                    host.save_questions().await;
+                }
+            }
+            .boxed()
         });
         let end = move |turn| host.change(|state| state.record_left_open(turn));
         self.spawn(self.history.clone().run(end, save_questions));

@@ -115,8 +115,8 @@ async fn the_id_of_a_question_that_a_crash_lost_approves_no_other_call() {
     let (mut fake, _) = host.launch_fake().await;
     let call = |command| json!({"tool_name": "Bash", "tool_input": {"command": command}});
     let asked = async |host: &Host| {
-        let oldest = async || ok(host.agents().list_questions(ListQuestionsRequest::default())).await.questions.pop();
-        eventually("a question", oldest).await
+        let latest = async || ok(host.agents().list_questions(ListQuestionsRequest::default())).await.questions.pop();
+        eventually("a question", latest).await
     };
     limit_file_size(host.pid(), Some(0));
     let hook = fake.ask(call("ls")).await;
